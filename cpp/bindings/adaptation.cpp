@@ -1,0 +1,107 @@
+#include "bindings/univariate.hpp"
+#include "univariate/meta.hpp"
+#include "univariate/posterior.hpp"
+
+namespace cohawkes {
+namespace {
+
+using Arg = py::handle;
+
+constexpr double kLargestLog = 230;
+
+// Identities in log coordinates, (K, D), and the fixed decays that complete them.
+struct Identities {
+  Input<double> theta;
+  Numbers decay;
+  Index count, size;
+  int n_scales;
+
+  Identities(Arg theta_in, Arg decay_in)
+      : theta(Input<double>("identities", theta_in, {kAny, kAny}).within(-kLargestLog, kLargestLog)),
+        decay("decay", decay_in),
+        count(theta.shape(0)),
+        size(theta.shape(1)) {
+    const bool fixed = !decay_in.is_none();
+    n_scales = check_scales(fixed ? "decay" : "identities",
+                            fixed ? decay.within(kSlowestDecay, kLargest).size() : size / 2);
+    if (count < 1 || size != 1 + n_scales * (fixed ? 1 : 2)) {
+      fail("identities has shape (", count, ", ", size,
+           "); it must be (K, 1 + 2 P), or (K, 1 + P) with P fixed decays");
+    }
+  }
+};
+
+py::tuple adapt(const HeldSequences& held, Arg identities_in, const std::string& rule, double eta,
+                int steps, double nu, Arg decay) {
+  const Identities identities(identities_in, decay);
+  if (rule != "none" && rule != "maml" && rule != "fomaml" && rule != "reptile") {
+    fail("rule='", rule, "' must be 'none', 'maml', 'fomaml' or 'reptile'");
+  }
+  if (!(0 <= eta && eta <= 1e6)) fail("eta=", eta, " must lie between 0 and 1e6");
+  if (!(0 <= nu && nu <= 1e6)) fail("nu=", nu, " must lie between 0 and 1e6");
+  if (steps < 1 || steps > kMaxMetaSteps) fail("steps=", steps, " must lie between 1 and ", kMaxMetaSteps);
+  const MetaOptions options{rule == "maml"      ? MetaRule::kMaml
+                            : rule == "reptile" ? MetaRule::kReptile
+                                                : MetaRule::kFomaml,
+                            rule == "none" ? 0 : steps, eta, nu};
+  const Index k = identities.count, n = held.view.size(), d = identities.size;
+  const Schedule& schedule = schedule_of(held);
+  Output<> value({k, n}), adapted({k, n, d}), direction({k, n, d}), curvature({k, n, d, d});
+  with_shape(identities.n_scales, identities.decay.data(), [&](auto shape) {
+    py::gil_scoped_release released;
+    MetaAdapter(shape, options)
+        .run(held.view, schedule, identities.theta.data(), k,
+             {value.data, adapted.data, direction.data, curvature.data});
+  });
+  return py::make_tuple(value.array, adapted.array, direction.array, curvature.array);
+}
+
+py::tuple run_posterior(const HeldSequences& held, Arg identities_in, Arg factors_in, Arg points_in,
+                        Arg decay, bool stable, bool as_particles) {
+  const Identities identities(identities_in, decay);
+  const Index k = identities.count, n = held.view.size(), d = identities.size;
+  const auto factors = Input<double>("factors", factors_in, {k, d, d}).within(-1e3, 1e3);
+  const auto points = Input<double>("points", points_in, {kAny, d}).within(-20, 20);
+  const Priors priors{identities.theta.data(), factors.data(), k, points.data(), points.shape(0)};
+  const Schedule& schedule = schedule_of(held);
+  const auto run = [&](const PosteriorResult& out) {
+    with_shape(identities.n_scales, identities.decay.data(), [&]<class S>(S shape) {
+      py::gil_scoped_release released;
+      Posterior<S>::run({shape, stable}, held.view, schedule, priors, out);
+    });
+  };
+  if (as_particles) {
+    const Index s = std::max<Index>(priors.n_points, 1);
+    Output<> log_weight({n, k, s}), particles({n, k, s, 1 + 2 * identities.n_scales});
+    run({nullptr, nullptr, nullptr, log_weight.data, particles.data});
+    return py::make_tuple(log_weight.array, particles.array);
+  }
+  Output<> evidence({k, n}), first({k, n, d}), second({k, n, d, d});
+  run({evidence.data, first.data, second.data, nullptr, nullptr});
+  return py::make_tuple(evidence.array, first.array, second.array);
+}
+
+}  // namespace
+
+void bind_adaptation(py::module_& module) {
+  module.def("adapt", &adapt, "sequences"_a, "identities"_a, "rule"_a = "maml", py::kw_only(),
+             "eta"_a = 0.1, "steps"_a = 1, "nu"_a = 0.0, "decay"_a = py::none(),
+             "Gradient adaptation of each identity to each sequence: "
+             "(value, adapted, direction, curvature).");
+  const auto define = [&](const char* name, bool as_particles, const char* doc) {
+    module.def(
+        name,
+        [as_particles](const HeldSequences& held, Arg identities, Arg factors, Arg points, Arg decay,
+                       bool stable) {
+          return run_posterior(held, identities, factors, points, decay, stable, as_particles);
+        },
+        "sequences"_a, "identities"_a, "factors"_a, "points"_a, py::kw_only(),
+        "decay"_a = py::none(), "stable"_a = false, doc);
+  };
+  define("posterior", false,
+         "Bayesian adaptation: (log evidence, mean of z, mean of z z') by identity and sequence.");
+  define("posterior_particles", true,
+         "Bayesian adaptation: (log weights, parameters) by sequence, identity and point.");
+}
+
+}  // namespace cohawkes

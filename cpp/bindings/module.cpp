@@ -1,0 +1,32 @@
+#include <pthread.h>
+
+#include "bindings/arrays.hpp"
+#include "core/parallel.hpp"
+
+PYBIND11_MODULE(COHAWKES_MODULE, module) {
+  using namespace cohawkes;
+  check_interrupt = [] {
+    py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  };
+#ifdef _OPENMP
+  // A forked child would wait for ever on the parent's pool of threads.
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+  module.def("get_num_threads", &max_threads, "The number of threads that kernels use.");
+  module.def(
+      "set_num_threads",
+      [](int n) {
+        if (n < 1 || n > 1024) fail("n=", n, " must lie between 1 and 1024");
+#ifdef _OPENMP
+        omp_set_num_threads(n);
+#endif
+      },
+      "n"_a, "Set the number of threads for kernels called from this thread.");
+
+  bind_data(module);
+  bind_likelihood(module);
+  bind_adaptation(module);
+  bind_prediction(module);
+  bind_graph(module);
+}

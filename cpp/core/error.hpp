@@ -1,0 +1,20 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+
+namespace cohawkes {
+
+// Throws the parts, written one after another, as a message about bad input.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+  std::ostringstream message;
+  message.precision(15);
+  (message << ... << parts);
+  throw std::invalid_argument(message.str());
+}
+
+// Times and parameters stay below this, so that their products cannot overflow.
+inline constexpr double kLargest = 1e100;
+
+}  // namespace cohawkes

@@ -1,0 +1,71 @@
+// Sorting rows into groups: events into sequences, edges into neighbour lists.
+#pragma once
+
+#include <numeric>
+#include <span>
+
+#include "core/error.hpp"
+#include "core/parallel.hpp"
+
+namespace cohawkes {
+
+// Sorts n_rows values by (group(row), value(row)) into sorted; offsets has n_groups + 1 entries.
+template <class Value, class GroupOf, class ValueOf>
+void sort_into_groups(Index n_rows, Index n_groups, GroupOf group, ValueOf value, Index* offsets,
+                      Value* sorted) {
+  constexpr Index kPollEvery = 1 << 20, kAhead = 16;
+  std::fill_n(offsets, n_groups + 1, 0);
+  for (Index row = 0; row < n_rows; ++row) {
+    const Index g = group(row);
+    if (g < 0 || g >= n_groups) fail("code ", g, " in row ", row, " is outside 0..", n_groups - 1);
+    ++offsets[g + 1];
+    if (row % kPollEvery == 0) poll_interrupt();
+  }
+  std::partial_sum(offsets, offsets + n_groups + 1, offsets);
+  std::vector<Index> next(offsets, offsets + n_groups);
+  for (Index row = 0; row < n_rows; ++row) {
+    if (row + 2 * kAhead < n_rows) {
+      __builtin_prefetch(&next[group(row + 2 * kAhead)]);
+      __builtin_prefetch(sorted + next[group(row + kAhead)], 1);
+    }
+    sorted[next[group(row)]++] = value(row);
+    if (row % kPollEvery == 0) poll_interrupt();
+  }
+  parallel_ranges(n_groups, 1024, [&](Index begin, Index stop) {
+    for (Index g = begin; g < stop; ++g) {
+      Value *from = sorted + offsets[g], *to = sorted + offsets[g + 1];
+      if (!std::is_sorted(from, to)) std::sort(from, to);
+    }
+  });
+}
+
+// Sorts items whose time(item) lies in [start, end] into sorted. Linear in their number when the
+// times are spread out, as simulated ones are.
+template <class Item, class TimeOf>
+void sort_by_time(std::span<const Item> items, double start, double end, TimeOf time,
+                  Item* sorted) {
+  const Index n = std::ssize(items);
+  const auto earlier = [&](const Item& a, const Item& b) { return time(a) < time(b); };
+  const double scale = static_cast<double>(n - 1) / (end - start);
+  if (n < 32 || !(scale < kInfinity)) {
+    std::sort(sorted, std::copy(items.begin(), items.end(), sorted), earlier);
+    return;
+  }
+  const auto bucket = [&](const Item& item) { return Index((time(item) - start) * scale); };
+  std::vector<std::uint32_t> next(n + 1);
+  for (const Item& item : items) ++next[bucket(item) + 1];
+  const bool crowded = *std::max_element(next.begin(), next.end()) > 64;
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (const Item& item : items) sorted[next[bucket(item)]++] = item;
+  for (Index b = 0, from = 0; crowded && b < n; from = next[b++]) {
+    if (next[b] - from > 64) std::sort(sorted + from, sorted + next[b], earlier);
+  }
+  for (Index j = 1; j < n; ++j) {
+    const Item item = sorted[j];
+    Index place = j;
+    for (; place > 0 && earlier(item, sorted[place - 1]); --place) sorted[place] = sorted[place - 1];
+    sorted[place] = item;
+  }
+}
+
+}  // namespace cohawkes

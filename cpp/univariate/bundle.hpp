@@ -1,0 +1,258 @@
+// The univariate log-likelihood and its derivatives, for one window in each vector lane:
+//   lambda(t) = mu + sum_p a_p w_p R_p(t)
+//   log L     = sum_n log lambda(t_n) - mu (end - start) - sum_p a_p (R_p(start) + n - R_p(end))
+// Derivatives are in the order mu, a_1..a_P, then w_1..w_P if the decays are free.
+#pragma once
+
+#include <memory>
+
+#include "univariate/recursion.hpp"
+
+namespace cohawkes {
+
+// kScales = 0 leaves the number of time scales to run time.
+template <int kScales, bool kFree>
+struct Shape {
+  static constexpr bool kFreeDecay = kFree;
+  static constexpr int kScaleRoom = kScales ? kScales : kMaxScales;
+  static constexpr int kRoom = 1 + kScaleRoom * (kFree ? 2 : 1);
+
+  int n_scales;
+  const double* fixed_decay;
+
+  int scales() const { return kScales ? kScales : std::clamp(n_scales, 1, kMaxScales); }
+  int size() const { return 1 + scales() * (kFree ? 2 : 1); }
+};
+
+// Calls run(shape) with the fastest shape that fits; null fixed decays are free.
+template <class F>
+void with_shape(int n_scales, const double* fixed_decay, F&& run) {
+  if (fixed_decay) return run(Shape<0, false>{n_scales, fixed_decay});
+  if (n_scales == 1) return run(Shape<1, true>{1, nullptr});
+  run(Shape<0, true>{n_scales, nullptr});
+}
+
+template <class S>
+struct Derivatives {
+  Vec value, gradient[S::kRoom], hessian[S::kRoom][S::kRoom];
+};
+
+// A window with more scored events than this is spread over all the lanes.
+inline constexpr Index kLongWindow = 512;
+
+template <class S>
+class Bundle {
+ public:
+  Bundle(const S& shape, const double* times) : shape_(shape), times_(times) {}
+
+  // Lane l takes window(l). Spare lanes should repeat a window.
+  template <class WindowOf>
+  void load_lanes(WindowOf window) {
+    for (int l = 0; l < kLanes; ++l) windows_[l] = window(l);
+    spread_ = false;
+    pack();
+  }
+
+  // All lanes share one window, and must be given equal parameters. `opening` is the memory at
+  // its start for each scale, or null to look it up in the window's history.
+  void load_spread(const Window& window, const Memory<double>* opening = nullptr) {
+    for (int l = 0; l < kLanes; ++l) windows_[l] = piece(times_, window, l, kLanes);
+    windows_[0].begin = window.begin;
+    spread_ = true;
+    opening_ = opening;
+    pack();
+  }
+
+  bool spread() const { return spread_; }
+  Vec n_scored() const { return spread_ ? splat(sum(count_)) : count_; }
+
+  // parameters has shape.size() entries; kOrder counts the derivatives wanted.
+  template <int kOrder>
+  void evaluate(const Vec* parameters, Derivatives<S>& out) const {
+    scan<kOrder>(parameters, out);
+    if (!spread_) return;
+    out.value = splat(sum(out.value));
+    for (int i = 0; kOrder >= 1 && i < shape_.size(); ++i) {
+      out.gradient[i] = splat(sum(out.gradient[i]));
+      for (int j = 0; kOrder >= 2 && j < shape_.size(); ++j) {
+        out.hessian[i][j] = splat(sum(out.hessian[i][j]));
+      }
+    }
+    if (steps_ > 4096) poll_interrupt();
+  }
+
+ private:
+  static constexpr Index kInline = 32;
+
+  // gaps_ holds each step's gap. With fixed decays w R follows, by step and scale, so that
+  // no evaluation takes another exponential.
+  void pack() {
+    const double* from[kLanes];
+    Index last[kLanes];
+    steps_ = 0;
+    plain_history_ = !spread_;
+    for (int l = 0; l < kLanes; ++l) {
+      const Window& w = windows_[l];
+      from[l] = w.n_scored() ? times_ + w.first : &w.start;
+      last[l] = std::max<Index>(w.n_scored() - 1, 0);
+      steps_ = std::max(steps_, w.n_scored());
+      plain_history_ &= w.begin == w.first || times_[w.begin] == w.start;
+    }
+    count_ = lanes([&](int l) { return windows_[l].n_scored(); });
+    history_ = lanes([&](int l) { return windows_[l].first - windows_[l].begin; });
+    const Vec start = lanes([&](int l) { return windows_[l].start; });
+    const Vec end = lanes([&](int l) { return windows_[l].end; });
+    const Index needed = steps_ * (S::kFreeDecay ? 1 : 1 + shape_.scales());
+    if (needed > capacity_) {
+      capacity_ = needed;
+      heap_.reset(new Vec[needed]);
+      gaps_ = heap_.get();
+    }
+    Vec previous = start;
+    for (Index step = 0; step < steps_; ++step) {
+      const Vec time = lanes([&](int l) { return from[l][std::min(step, last[l])]; });
+      gaps_[step] = time - previous;
+      previous = time;
+    }
+    tail_ = end - previous;
+    duration_ = end - start;
+    if constexpr (!S::kFreeDecay) cache_recursion();
+  }
+
+  void cache_recursion() {
+    const int n = shape_.scales();
+    for (int p = 0; p < n; ++p) {
+      const Vec decay = splat(shape_.fixed_decay[p]);
+      Memory<Vec> memory = opening(p, decay);
+      const Vec opening_r = memory.r;
+      Vec before = memory.r, left = count_;
+      for (Index step = 0; step < steps_; ++step, left -= 1.0) {
+        arrive<0>(memory, before, decay, gaps_[step], left > 0.0);
+        gaps_[steps_ + step * n + p] = decay * before;
+      }
+      fade<0>(memory, decay, tail_);
+      offspring_[p] = opening_r + count_ - memory.r;
+    }
+  }
+
+  Memory<Vec> opening(int scale, Vec decay) const {
+    return plain_history_ ? Memory<Vec>{history_, Vec{}, Vec{}} : look_up_opening(scale, decay);
+  }
+
+  [[gnu::noinline]] Memory<Vec> look_up_opening(int scale, Vec decay) const {
+    Memory<Vec> result;
+    Memory<double> lane;
+    for (int l = 0; l < kLanes; ++l) {
+      const Window& w = windows_[l];
+      if (spread_ && l > 0) {
+        const Window& before = windows_[l - 1];
+        lane = carry_over(lane, w.start - before.start, decay[0],
+                          look_back(times_, before.first, before.stop, w.start, decay[0]));
+      } else {
+        lane = spread_ && opening_ ? opening_[scale]
+                                   : look_back(times_, w.begin, w.first, w.start, decay[l]);
+      }
+      result.r[l] = lane.r, result.r1[l] = lane.r1, result.r2[l] = lane.r2;
+    }
+    return result;
+  }
+
+  template <int kOrder>
+  [[gnu::always_inline]] static void fade(Memory<Vec>& memory, Vec decay, Vec gap) {
+    const Vec x = min(decay * gap, splat(kUnderflow));
+    memory.pass<kOrder>(x, exp(-x));
+  }
+
+  // `before` is R without the events of this instant, so that ties do not excite each other.
+  template <int kOrder>
+  [[gnu::always_inline]] static void arrive(Memory<Vec>& memory, Vec& before, Vec decay, Vec gap,
+                                            Mask live) {
+    fade<kOrder>(memory, decay, gap);
+    before = gap > 0.0 ? memory.r : before;
+    memory.r += live ? splat(1) : Vec{};
+  }
+
+  template <int kOrder>
+  [[gnu::always_inline]] void scan(const Vec* parameters, Derivatives<S>& out) const {
+    constexpr bool kFree = S::kFreeDecay;
+    const int n = shape_.scales(), size = shape_.size();
+    const Vec mu = parameters[0], *a = parameters + 1, *w = parameters + 1 + n;
+    Memory<Vec> first[S::kScaleRoom * kFree + !kFree], memory[S::kScaleRoom * kFree + !kFree];
+    Vec before[S::kScaleRoom], bend[S::kScaleRoom], kernel[S::kScaleRoom];
+    Vec slope[S::kRoom], total[S::kRoom], outer[S::kRoom][S::kRoom];
+    for (int p = 0; kFree && p < n; ++p) {
+      memory[p] = first[p] = opening(p, w[p]);
+      before[p] = first[p].r;
+      bend[p] = Vec{};
+    }
+    for (int i = 0; kOrder >= 1 && i < size; ++i) {
+      total[i] = Vec{};
+      for (int j = 0; kOrder >= 2 && j <= i; ++j) outer[i][j] = Vec{};
+    }
+
+    LogSum logs;
+    Vec left = count_;
+    for (Index step = 0; step < steps_; ++step, left -= 1.0) {
+      const Mask live = left > 0.0;
+      Vec rate = mu;
+      for (int p = 0; p < n; ++p) {
+        if constexpr (kFree) arrive<kOrder>(memory[p], before[p], w[p], gaps_[step], live);
+        kernel[p] = kFree ? w[p] * before[p] : gaps_[steps_ + step * n + p];
+        rate += a[p] * kernel[p];
+      }
+      logs.add(live ? rate : splat(1));
+      if constexpr (kOrder >= 1) {
+        // The slopes in w lack their factor a until the end, which keeps them finite at a = 0.
+        const Vec inverse = slope[0] = live ? 1.0 / rate : Vec{};
+        for (int p = 0; p < n; ++p) {
+          slope[1 + p] = kernel[p] * inverse;
+          if constexpr (kFree) slope[1 + n + p] = (before[p] - memory[p].r1) * inverse;
+          if constexpr (kFree && kOrder >= 2) bend[p] += (memory[p].r2 - 2.0 * memory[p].r1) * inverse;
+        }
+        for (int i = 0; i < size; ++i) {
+          total[i] += slope[i];
+          for (int j = 0; kOrder >= 2 && j <= i; ++j) outer[i][j] += slope[i] * slope[j];
+        }
+      }
+    }
+
+    Vec value = logs.total() - mu * duration_;
+    if constexpr (kOrder >= 1) out.gradient[0] = total[0] - duration_;
+    for (int p = 0; p < n; ++p) {
+      if constexpr (kFree) fade<kOrder>(memory[p], w[p], tail_);
+      const Vec offspring = kFree ? first[p].r + count_ - memory[p].r : offspring_[p];
+      value -= a[p] * offspring;
+      if constexpr (kOrder >= 1) out.gradient[1 + p] = total[1 + p] - offspring;
+      if constexpr (kFree && kOrder >= 1) {
+        total[1 + n + p] -= (memory[p].r1 - first[p].r1) / w[p];
+        out.gradient[1 + n + p] = a[p] * total[1 + n + p];
+      }
+    }
+    out.value = value;
+    if constexpr (kOrder >= 2) {
+      const auto factor = [&](int i) { return kFree && i > n ? a[i - 1 - n] : splat(1); };
+      for (int i = 0; i < size; ++i) {
+        for (int j = 0; j <= i; ++j) {
+          Vec entry = -outer[i][j] * factor(i) * factor(j);
+          if (const int p = i - 1 - n; kFree && p >= 0) {
+            if (j == 1 + p) entry += total[i];
+            if (j == i) entry += a[p] * (bend[p] + (memory[p].r2 - first[p].r2) / w[p]) / w[p];
+          }
+          out.hessian[i][j] = out.hessian[j][i] = entry;
+        }
+      }
+    }
+  }
+
+  S shape_;
+  const double* times_;
+  const Memory<double>* opening_ = nullptr;
+  Window windows_[kLanes];
+  bool spread_ = false, plain_history_ = true;
+  Index steps_ = 0, capacity_ = kInline;
+  Vec count_, history_, tail_, duration_, offspring_[S::kScaleRoom], inline_[kInline];
+  Vec* gaps_ = inline_;
+  std::unique_ptr<Vec[]> heap_;
+};
+
+}  // namespace cohawkes

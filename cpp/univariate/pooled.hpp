@@ -1,0 +1,116 @@
+// The log-likelihood of all sequences under one set of parameters.
+#pragma once
+
+#include "univariate/schedule.hpp"
+
+namespace cohawkes {
+
+template <class S, int kOrder>
+class Pooled {
+ public:
+  // natural is (mu, a_1..a_P, w_1..w_P); weights is null, or has one entry for each sequence.
+  Pooled(const S& shape, const double* natural, const double* weights)
+      : shape_(shape), decay_(natural + 1 + shape.scales()), weights_(weights) {
+    for (int i = 0; i < shape.size(); ++i) parameters_[i] = splat(natural[i]);
+  }
+
+  // The results are the value, then the gradient, then the Hessian, as far as kOrder goes.
+  Index width() const {
+    const Index size = shape_.size();
+    return 1 + (kOrder >= 1 ? size : 0) + (kOrder >= 2 ? size * size : 0);
+  }
+
+  // One short window needs no schedule, threads or heap.
+  void evaluate_one(const double* times, const Window& window, double* out) const {
+    Bundle<S> bundle(shape_, times);
+    bundle.load_lanes([&](int) { return window; });
+    Derivatives<S> found;
+    bundle.template evaluate<kOrder>(parameters_, found);
+    for_each_result(found, [&](Index j, Vec v) { out[j] = v[0] * (weights_ ? weights_[0] : 1); });
+  }
+
+  void evaluate(const Sequences& data, const Schedule& schedule, double* out) const {
+    constexpr Index kShortTasksAtOnce = 4;
+    std::vector<Memory<double>> openings;
+    const std::vector<Segment> segments = cut_long_windows(data, schedule, openings);
+    const Index n_long = std::ssize(segments), n_short = schedule.n_short_tasks();
+    const Index n_tasks = n_long + n_chunks(n_short, kShortTasksAtOnce);
+    parallel_sum(n_tasks, width(), out, [&](Index task, double* partial) {
+      Derivatives<S> found;
+      if (task < n_long) {
+        Bundle<S> bundle(shape_, data.times.data());
+        bundle.load_spread(segments[task].window, &openings[task * shape_.scales()]);
+        bundle.template evaluate<kOrder>(parameters_, found);
+        const double weight = weights_ ? weights_[segments[task].sequence] : 1;
+        if (weight != 0) for_each_result(found, [&](Index j, Vec v) { partial[j] = weight * v[0]; });
+        return;
+      }
+      Vec totals[kOrder == 2 ? 1 + S::kRoom + S::kRoom * S::kRoom : 1 + S::kRoom];
+      std::fill_n(totals, width(), Vec{});
+      const Index from = (task - n_long) * kShortTasksAtOnce;
+      for (Index part = from; part < std::min(from + kShortTasksAtOnce, n_short); ++part) {
+        visit_short(shape_, data, schedule, part, [&](const Bundle<S>& bundle, LaneIds ids) {
+          bundle.template evaluate<kOrder>(parameters_, found);
+          Vec weight = weights_ ? lanes([&](int l) { return weights_[ids[l]]; }) : splat(1);
+          weight = lanes([](int l) { return l; }) < double(ids.count) ? weight : Vec{};
+          for_each_result(found, [&](Index j, Vec v) { totals[j] += weight > 0.0 ? weight * v : Vec{}; });
+        });
+      }
+      for (Index j = 0; j < width(); ++j) partial[j] = sum(totals[j]);
+    });
+  }
+
+ private:
+  struct Segment {
+    Index sequence;
+    Window window;
+  };
+
+  template <class F>
+  void for_each_result(const Derivatives<S>& found, F use) const {
+    const int size = shape_.size();
+    use(0, found.value);
+    for (int i = 0; kOrder >= 1 && i < size; ++i) {
+      use(1 + i, found.gradient[i]);
+      for (int j = 0; kOrder >= 2 && j < size; ++j) use(1 + size + i * size + j, found.hessian[i][j]);
+    }
+  }
+
+  // Segments that threads can score apart, and the memory that each opens with.
+  std::vector<Segment> cut_long_windows(const Sequences& data, const Schedule& schedule,
+                                        std::vector<Memory<double>>& openings) const {
+    constexpr Index kSegment = 16000;
+    const double* times = data.times.data();
+    const int n = shape_.scales();
+    std::vector<Segment> segments;
+    for (const Index i : schedule.long_windows) {
+      const Window& whole = data.windows[i];
+      const Index count = n_chunks(whole.n_scored(), kSegment);
+      for (Index k = 0; k < count; ++k) {
+        Window part = piece(times, whole, k, count);
+        part.begin = k == 0 ? whole.begin : segments.back().window.first;
+        segments.push_back({i, part});
+      }
+    }
+    openings.resize(segments.size() * n);
+    parallel_ranges(std::ssize(segments), 8, [&](Index from, Index to) {
+      for (Index j = from * n; j < to * n; ++j) {
+        const Window& w = segments[j / n].window;
+        openings[j] = look_back(times, w.begin, w.first, w.start, decay_[j % n]);
+      }
+    });
+    for (Index j = n; j < std::ssize(openings); ++j) {
+      const Segment &before = segments[j / n - 1], &now = segments[j / n];
+      if (before.sequence != now.sequence) continue;
+      openings[j] = carry_over(openings[j - n], now.window.start - before.window.start,
+                               decay_[j % n], openings[j]);
+    }
+    return segments;
+  }
+
+  S shape_;
+  const double *decay_, *weights_;
+  Vec parameters_[S::kRoom];
+};
+
+}  // namespace cohawkes

@@ -1,0 +1,220 @@
+// Bayesian adaptation, for every sequence and identity. A subject's parameters are
+//   theta = m + L z,   z ~ N(0, I).
+// Newton's method finds the mode of z; fixed standard points e, placed by the curvature there
+// (z = mode + U e), are then weighted by posterior over proposal.
+#pragma once
+
+#include "univariate/coordinates.hpp"
+#include "univariate/schedule.hpp"
+
+namespace cohawkes {
+
+struct Priors {
+  const double* mean;    // m, (K, D)
+  const double* factor;  // L, (K, D, D), lower triangular
+  Index n_identities;
+  const double* points;  // e, (S, D); with none, the mode stands for the posterior
+  Index n_points;
+};
+
+// Null arrays are not wanted.
+struct PosteriorResult {
+  double* evidence;    // (K, N); without points, log L - |z|^2 / 2 at the mode
+  double* first;       // (K, N, D): the mean of z
+  double* second;      // (K, N, D, D): the mean of z z'
+  double* log_weight;  // (N, K, S): the exponentials sum over S to that of the evidence
+  double* particles;   // (N, K, S, 1 + 2 P): baseline, excitations, decays
+};
+
+template <class S>
+class Posterior {
+ public:
+  static void run(const Coordinates<S>& map, const Sequences& data, const Schedule& schedule,
+                  const Priors& priors, const PosteriorResult& out) {
+    for_each_bundle(map.shape, data, schedule, priors.n_identities,
+                    [&](const Bundle<S>& bundle, LaneIds ids, Index k) {
+                      Posterior posterior(map, bundle, priors, k);
+                      posterior.find_mode();
+                      posterior.weigh_points(ids, data.size(), out);
+                    });
+  }
+
+ private:
+  using Vector = Vec[S::kRoom];
+  using Matrix = Vec[S::kRoom][S::kRoom];
+
+  Posterior(const Coordinates<S>& map, const Bundle<S>& bundle, const Priors& priors, Index k)
+      : map_(map), bundle_(bundle), priors_(priors), k_(k) {}
+
+  int size() const { return map_.shape.size(); }
+  double factor(int i, int j) const { return priors_.factor[(k_ * size() + i) * size() + j]; }
+
+  // Returns -|z|^2 / 2.
+  Vec to_theta(const Vector& z, Vector& theta) const {
+    Vec log_prior{};
+    for (int i = 0; i < size(); ++i) {
+      theta[i] = splat(priors_.mean[k_ * size() + i]);
+      for (int j = 0; j <= i; ++j) theta[i] += factor(i, j) * z[j];
+      log_prior -= 0.5 * z[i] * z[i];
+    }
+    return log_prior;
+  }
+
+  // root root' = I - L' H L, with the diagonal of root inverted. Pivots are kept positive and
+  // away from 0, so that the step climbs and the proposal is not much wider than the prior.
+  void factorise(Matrix& hessian, Matrix& root) const {
+    for (int i = 0; i < size(); ++i) {
+      for (int j = 0; j < size(); ++j) {
+        Vec entry{};
+        for (int m = j; m < size(); ++m) entry += hessian[i][m] * factor(m, j);
+        hessian[i][j] = entry;
+      }
+    }
+    for (int i = 0; i < size(); ++i) {
+      for (int j = 0; j <= i; ++j) {
+        Vec entry = splat(i == j);
+        for (int m = i; m < size(); ++m) entry -= factor(m, i) * hessian[m][j];
+        for (int m = 0; m < j; ++m) entry -= root[i][m] * root[j][m];
+        root[i][j] = i == j ? 1.0 / sqrt(max(abs(entry), splat(0.5))) : entry * root[j][j];
+      }
+    }
+  }
+
+  // x <- root'^-1 x
+  void solve_upper(const Matrix& root, Vector& x) const {
+    for (int i = size() - 1; i >= 0; --i) {
+      for (int m = i + 1; m < size(); ++m) x[i] -= root[m][i] * x[m];
+      x[i] *= root[i][i];
+    }
+  }
+
+  // Each lane stops by itself, so that its result does not depend on its neighbours.
+  void find_mode() {
+    constexpr double kLongestStep = 2;
+    const double tolerance = priors_.n_points ? 1e-3 : 1e-9;
+    const int max_iterations = priors_.n_points ? 40 : 200;
+    Vector z, theta, step, trial_step;
+    Matrix root;
+    Derivatives<S> found;
+    Mask active = Vec{} == Vec{};
+    Vec length{}, remaining{};
+    peak_ = splat(-kInfinity);
+    for (int i = 0; i < size(); ++i) {
+      mode_[i] = step[i] = Vec{};
+      for (int j = 0; j <= i; ++j) root_[i][j] = splat(i == j);
+    }
+    for (int iteration = 0; iteration < max_iterations && any(active); ++iteration) {
+      for (int i = 0; i < size(); ++i) z[i] = mode_[i] + length * step[i];
+      const Vec log_prior = to_theta(z, theta);
+      map_.template evaluate<2>(bundle_, theta, found);
+      factorise(found.hessian, root);
+      Vec decrement{}, longest{};
+      for (int i = 0; i < size(); ++i) {
+        Vec entry = -z[i];
+        for (int m = i; m < size(); ++m) entry += factor(m, i) * found.gradient[m];
+        for (int m = 0; m < i; ++m) entry -= root[i][m] * trial_step[m];
+        trial_step[i] = entry * root[i][i];
+        decrement += trial_step[i] * trial_step[i];
+      }
+      solve_upper(root, trial_step);
+      for (int i = 0; i < size(); ++i) {
+        Vec move{};
+        for (int j = 0; j <= i; ++j) move += factor(i, j) * trial_step[j];
+        longest = max(longest, abs(move));
+      }
+      const Mask better = active & (found.value + log_prior > peak_) & (decrement < kInfinity);
+      peak_ = better ? found.value + log_prior : peak_;
+      remaining = better ? decrement : remaining;
+      length = better ? kLongestStep / max(longest, splat(kLongestStep)) : 0.25 * length;
+      for (int i = 0; i < size(); ++i) {
+        mode_[i] = better ? z[i] : mode_[i];
+        step[i] = better ? trial_step[i] : step[i];
+        for (int j = 0; j <= i; ++j) root_[i][j] = better ? root[i][j] : root_[i][j];
+      }
+      active &= better ? remaining > tolerance : remaining * length > tolerance;
+    }
+    // The last step is too small to need checking, and makes the mode smooth in the prior.
+    for (int i = 0; i < size(); ++i) mode_[i] += remaining <= tolerance ? step[i] : Vec{};
+  }
+
+  void weigh_points(LaneIds ids, Index n_sequences, const PosteriorResult& out) const {
+    const Index n_points = std::max<Index>(priors_.n_points, 1);
+    Vec log_scale = splat(-std::log(double(n_points)));
+    LogSum determinant;
+    for (int i = 0; priors_.n_points && i < size(); ++i) determinant.add(root_[i][i]);
+    log_scale += determinant.total();
+
+    // Weights are taken relative to the mode's, which none exceeds by much.
+    Vec top = peak_, total{};
+    Vector z, theta, natural, first;
+    Matrix second;
+    Derivatives<S> found;
+    for (int i = 0; i < size(); ++i) {
+      first[i] = Vec{};
+      for (int j = 0; j <= i; ++j) second[i][j] = Vec{};
+    }
+    for (Index s = 0; s < n_points; ++s) {
+      double log_proposal = 0;
+      for (int i = 0; i < size(); ++i) {
+        const double e = priors_.n_points ? priors_.points[s * size() + i] : 0;
+        z[i] = splat(e);
+        log_proposal -= 0.5 * e * e;
+      }
+      solve_upper(root_, z);
+      for (int i = 0; i < size(); ++i) z[i] += mode_[i];
+      const Vec log_prior = to_theta(z, theta);
+      map_.to_natural(theta, natural);
+      bundle_.template evaluate<0>(natural, found);
+      const Vec log_weight = found.value + log_prior - log_proposal;
+      if (const Mask higher = log_weight > top + 200.0; any(higher)) [[unlikely]] {
+        const Vec scale = higher ? exp(min(top - log_weight, Vec{})) : splat(1);
+        top = higher ? log_weight : top;
+        total *= scale;
+        for (int i = 0; i < size(); ++i) {
+          first[i] *= scale;
+          for (int j = 0; j <= i; ++j) second[i][j] *= scale;
+        }
+      }
+      const Vec weight = max(exp(log_weight - top), splat(1e-290));
+      total += weight;
+      for (int i = 0; i < size(); ++i) {
+        first[i] += weight * z[i];
+        for (int j = 0; j <= i; ++j) second[i][j] += weight * z[i] * z[j];
+      }
+      if (out.particles) write_particle(ids, s, n_points, log_weight + log_scale, natural, out);
+    }
+
+    if (!out.evidence) return;
+    const Index row = k_ * n_sequences, square = size() * size();
+    const Vec inverse = 1.0 / total;
+    ids.scatter(top + log(total) + log_scale, out.evidence + row);
+    for (int i = 0; i < size(); ++i) {
+      ids.scatter(first[i] * inverse, out.first + row * size() + i, size());
+      for (int j = 0; j < size(); ++j) {
+        ids.scatter(second[std::max(i, j)][std::min(i, j)] * inverse,
+                    out.second + row * square + i * size() + j, square);
+      }
+    }
+  }
+
+  void write_particle(LaneIds ids, Index s, Index n_points, Vec log_weight, const Vector& natural,
+                      const PosteriorResult& out) const {
+    const Index at = k_ * n_points + s, stride = priors_.n_identities * n_points;
+    const int width = 1 + 2 * map_.shape.scales();
+    ids.scatter(log_weight, out.log_weight + at, stride);
+    for (int i = 0; i < width; ++i) {
+      const Vec value = i < size() ? natural[i] : splat(map_.shape.fixed_decay[i - size()]);
+      ids.scatter(value, out.particles + at * width + i, stride * width);
+    }
+  }
+
+  const Coordinates<S>& map_;
+  const Bundle<S>& bundle_;
+  const Priors& priors_;
+  Index k_;
+  Vec peak_;
+  Vector mode_;
+  Matrix root_;
+};
+
+}  // namespace cohawkes

@@ -1,0 +1,92 @@
+// Deals uneven windows into bundles of similar length, and bundles into tasks of similar cost.
+#pragma once
+
+#include <array>
+
+#include "univariate/bundle.hpp"
+
+namespace cohawkes {
+
+struct Schedule {
+  std::vector<Index> long_windows;  // longest first
+  std::vector<Index> order;         // the short windows
+  std::vector<Index> task_bounds;   // positions in order
+
+  explicit Schedule(const Sequences& data) {
+    // Sorting within a block keeps its events in cache.
+    constexpr Index kBlock = 4096, kTaskCost = 4096, kWindowCost = 4;
+    const auto length = [&](Index i) { return data.windows[i].n_scored(); };
+    order.resize(data.size());
+    Index placed = 0;
+    for (Index from = 0; from < data.size(); from += kBlock) {
+      const Index to = std::min(from + kBlock, data.size());
+      std::array<Index, kLongWindow + 2> next{};
+      for (Index i = from; i < to; ++i) ++next[std::min(length(i), kLongWindow + 1)];
+      for (Index n = kLongWindow; n >= 0; --n) placed += std::exchange(next[n], placed);
+      for (Index i = from; i < to; ++i) {
+        if (length(i) > kLongWindow) {
+          long_windows.push_back(i);
+        } else {
+          order[next[length(i)]++] = i;
+        }
+      }
+    }
+    order.resize(placed);
+    std::stable_sort(long_windows.begin(), long_windows.end(),
+                     [&](Index i, Index j) { return length(i) > length(j); });
+    for (Index at = 0, cost = kTaskCost; at < placed; at += kLanes) {
+      if (cost >= kTaskCost) task_bounds.push_back(at), cost = 0;
+      cost += kLanes * (length(order[at]) + kWindowCost);
+    }
+    task_bounds.push_back(placed);
+  }
+
+  Index n_short_tasks() const { return std::ssize(task_bounds) - 1; }
+};
+
+// The sequences in a bundle's lanes; lanes from `count` on repeat the last one.
+struct LaneIds {
+  const Index* ids;
+  int count;
+
+  Index operator[](int l) const { return ids[std::min(l, count - 1)]; }
+
+  // to[sequence * stride] = values[lane], for each lane in use.
+  void scatter(Vec values, double* to, Index stride = 1) const {
+    for (int l = 0; l < count; ++l) to[ids[l] * stride] = values[l];
+  }
+};
+
+// Calls visit(bundle, ids) on each bundle of one task of short windows.
+template <class S, class F>
+void visit_short(const S& shape, const Sequences& data, const Schedule& schedule, Index task,
+                 F&& visit) {
+  Bundle<S> bundle(shape, data.times.data());
+  const Index stop = schedule.task_bounds[task + 1];
+  for (Index at = schedule.task_bounds[task]; at < stop; at += kLanes) {
+    const LaneIds ids{&schedule.order[at], static_cast<int>(std::min<Index>(kLanes, stop - at))};
+    bundle.load_lanes([&](int l) { return data.windows[ids[l]]; });
+    visit(bundle, ids);
+  }
+}
+
+// Calls visit(bundle, ids, k) for every bundle and every k below n_repeats, in parallel. The
+// repeats of a long window are separate tasks, so that one huge sequence is still shared out.
+template <class S, class F>
+void for_each_bundle(const S& shape, const Sequences& data, const Schedule& schedule,
+                     Index n_repeats, F&& visit) {
+  const Index n_long = std::ssize(schedule.long_windows) * n_repeats;
+  parallel_for(n_long + schedule.n_short_tasks(), [&](Index task) {
+    if (task < n_long) {
+      const LaneIds ids{&schedule.long_windows[task / n_repeats], 1};
+      Bundle<S> bundle(shape, data.times.data());
+      bundle.load_spread(data.windows[ids[0]]);
+      return visit(bundle, ids, task % n_repeats);
+    }
+    visit_short(shape, data, schedule, task - n_long, [&](const Bundle<S>& bundle, LaneIds ids) {
+      for (Index k = 0; k < n_repeats; ++k) visit(bundle, ids, k);
+    });
+  });
+}
+
+}  // namespace cohawkes

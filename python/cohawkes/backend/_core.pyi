@@ -1,0 +1,147 @@
+from typing import Protocol, TypeVar
+
+from numpy.typing import ArrayLike
+
+from .._types import Floats, Ints
+
+_Result = TypeVar("_Result", covariant=True)
+
+instruction_set: str
+instruction_sets: tuple[str, ...]
+
+def get_num_threads() -> int: ...
+def set_num_threads(n: int) -> None: ...
+
+class Sequences:
+    def __init__(
+        self,
+        times: ArrayLike,
+        offsets: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        end: ArrayLike | None = None,
+        after_start: ArrayLike | None = None,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    @property
+    def times(self) -> Floats: ...
+    @property
+    def begin(self) -> Ints: ...
+    @property
+    def first(self) -> Ints: ...
+    @property
+    def stop(self) -> Ints: ...
+    @property
+    def start(self) -> Floats: ...
+    @property
+    def end(self) -> Floats: ...
+    def take(self, index: ArrayLike) -> Sequences: ...
+    def split(self, at: ArrayLike, inclusive: bool = False) -> tuple[Sequences, Sequences]: ...
+
+def sort_events(
+    sequence: ArrayLike, n_sequences: int, time: ArrayLike, source: ArrayLike | None = None
+) -> tuple[Floats, Ints, Ints | None]: ...
+def recursion(times: ArrayLike, decay: float, offsets: ArrayLike | None = None) -> Floats: ...
+
+class _Pooled(Protocol[_Result]):
+    def __call__(
+        self,
+        times: ArrayLike | Sequences,
+        baseline: ArrayLike,
+        excitation: ArrayLike,
+        decay: ArrayLike,
+        offsets: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        end: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> _Result: ...
+
+log_likelihood: _Pooled[float]
+gradient: _Pooled[tuple[float, Floats]]
+hessian: _Pooled[tuple[float, Floats, Floats]]
+
+def log_likelihoods(sequences: Sequences, particles: ArrayLike) -> Floats: ...
+def adapt(
+    sequences: Sequences,
+    identities: ArrayLike,
+    rule: str = "maml",
+    *,
+    eta: float = 0.1,
+    steps: int = 1,
+    nu: float = 0.0,
+    decay: ArrayLike | None = None,
+) -> tuple[Floats, Floats, Floats, Floats]: ...
+
+class _Posterior(Protocol[_Result]):
+    def __call__(
+        self,
+        sequences: Sequences,
+        identities: ArrayLike,
+        factors: ArrayLike,
+        points: ArrayLike,
+        *,
+        decay: ArrayLike | None = None,
+        stable: bool = False,
+    ) -> _Result: ...
+
+posterior: _Posterior[tuple[Floats, Floats, Floats]]
+posterior_particles: _Posterior[tuple[Floats, Floats]]
+
+def event_terms(
+    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike
+) -> tuple[Floats, Floats, Floats, Floats]: ...
+def intensity(
+    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike, grid: ArrayLike
+) -> Floats: ...
+def outlook(
+    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike, wait: ArrayLike
+) -> tuple[Floats, Floats]: ...
+def waiting_times(
+    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike, levels: ArrayLike
+) -> Floats: ...
+def forecast(
+    sequences: Sequences,
+    particles: ArrayLike,
+    log_weights: ArrayLike,
+    horizon: float,
+    levels: ArrayLike,
+    n_paths: int,
+    seed: int,
+    max_events: int,
+) -> tuple[Floats, Ints]: ...
+def simulate_future(
+    sequences: Sequences,
+    particles: ArrayLike,
+    log_weights: ArrayLike,
+    horizon: ArrayLike,
+    n_paths: int,
+    seed: int,
+    max_events: int,
+) -> tuple[Floats, Ints]: ...
+
+class Adjacency:
+    def __init__(self, n_nodes: int, tail: ArrayLike, head: ArrayLike, both_ways: bool) -> None: ...
+    @property
+    def offsets(self) -> Ints: ...
+    @property
+    def neighbours(self) -> Ints: ...
+
+def collapsed_sweep(
+    outgoing: Adjacency,
+    incoming: Adjacency | None,
+    own: ArrayLike,
+    membership: ArrayLike,
+    block: ArrayLike,
+    total: ArrayLike,
+    alpha: float,
+    affinity: ArrayLike | None = None,
+) -> tuple[Floats, Floats, Floats, Floats, Floats, float]: ...
+def edge_pairs(
+    tail: ArrayLike, head: ArrayLike, expected_log: ArrayLike, log_block: ArrayLike, start: ArrayLike
+) -> tuple[Floats, Floats, Floats]: ...
+def non_edge_pairs(
+    graph: Adjacency,
+    senders: ArrayLike,
+    receivers: ArrayLike,
+    expected_log: ArrayLike,
+    log_block: ArrayLike,
+) -> tuple[Floats, Floats, Floats, float]: ...

@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._options import check_count, check_number, check_values, draw_seed
+from ._core import Sequences, simulate_future
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from .._types import Floats, Ints, Seed
+
+MAX_EVENTS = 50_000_000
+
+
+def simulate(
+    baseline: float,
+    excitation: ArrayLike,
+    decay: ArrayLike,
+    end: float,
+    n_sequences: int = 1,
+    *,
+    seed: Seed = None,
+    max_events: int = MAX_EVENTS,
+) -> tuple[Floats, Ints]:
+    """(times, offsets) of univariate sequences on [0, end] that start with no history."""
+    excitations = check_values("excitation", excitation).ravel()
+    decays = check_values("decay", decay, positive=True).ravel()
+    if len(excitations) != len(decays):
+        raise ValueError(f"excitation has {len(excitations)} values, but decay has {len(decays)}")
+    particle = np.concatenate([[check_number("baseline", baseline)], excitations, decays])
+    return simulate_future(
+        Sequences(np.empty(0), start=0.0, end=0.0),
+        particle[None, None],
+        np.zeros((1, 1)),
+        check_number("end", end),
+        check_count("n_sequences", n_sequences),
+        draw_seed(seed),
+        max_events,
+    )

@@ -1,0 +1,1 @@
+"""Events, graphs and exposure: checked once, then packed for the core."""

@@ -1,0 +1,94 @@
+"""Columns of labels as sorted distinct labels and integer codes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._types import Column, Ints, Labels
+
+
+def as_column(name: str, values: Column) -> Any:
+    """Any kind of column as a one-dimensional NumPy or pandas array."""
+    if isinstance(values, list | tuple | range):
+        values = pd.Series(values)  # NumPy would turn [1, "a"] into text and split tuples
+    elif type(values).__module__.startswith(("polars", "pyarrow")) and hasattr(values, "to_pandas"):
+        values = values.to_pandas()
+    if isinstance(values, pd.Series | pd.Index):
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} is masked in row {np.argmax(values.mask)}; drop or fill the row")
+    array = np.asarray(values)
+    if array.ndim != 1:
+        given = f"an array of shape {array.shape}" if array.ndim else repr(values)
+        raise ValueError(f"{name} must be a column of values, not {given}")
+    return array
+
+
+def check_lengths(**columns: Any) -> None:
+    lengths = {name: len(column) for name, column in columns.items() if column is not None}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise ValueError(f"columns must have the same length, but {listed} rows")
+
+
+def encode(name: str, values: Column) -> tuple[Labels, Ints]:
+    """The sorted distinct labels, and each row's position among them."""
+    column = as_column(name, values)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and len(column):
+        low, high = int(column.min()), int(column.max())
+        if low >= 0 and high < 4 * len(column):  # a table is several times faster than hashing
+            present = np.zeros(high + 1, bool)
+            present[column] = True
+            return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[column]
+    codes, distinct = pd.factorize(column)
+    missing = np.flatnonzero(codes < 0)
+    if len(missing):
+        raise ValueError(
+            f"{name} is missing in row {missing[0]} ({len(missing):,} rows in all); "
+            "drop those rows or give them a label"
+        )
+    labels = np.asarray(distinct)
+    if labels.dtype.kind == "U":
+        labels = labels.astype(object)
+    try:
+        order = pd.Index(labels, tupleize_cols=False).argsort()
+    except TypeError:
+        keys = [(type(label).__name__, str(label)) for label in labels]
+        order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
+    rank = np.empty(len(labels), np.int32)
+    rank[order] = np.arange(len(labels))
+    return labels[order], rank[codes]
+
+
+def encode_together(**columns: Column) -> tuple[Labels, list[Ints]]:
+    """The sorted labels of all the columns, and each column's codes."""
+    parts = [encode(name, column) for name, column in columns.items()]
+    found = [labels for labels, _ in parts if len(labels)] or [parts[0][0]]
+    kinds = {labels.dtype.kind for labels in found}
+    dtype = None if len(kinds) == 1 or kinds == {"i", "f"} else object
+    labels, moved = encode("labels", np.concatenate(found, dtype=dtype))
+    moves = np.split(moved, np.cumsum([len(labels) for labels, _ in parts]))
+    return labels, [move[codes] for move, (_, codes) in zip(moves, parts, strict=False)]
+
+
+def locate(labels: Labels, wanted: Column) -> Ints:
+    """The position of each wanted label among `labels`, or -1.
+
+    Whole numbers match their text, since one file may read 7 where another, which also holds
+    "007", reads "7".
+    """
+    known = pd.Index(labels, tupleize_cols=False)
+    asked = pd.Index(as_column("labels", wanted), tupleize_cols=False)
+    if {known.inferred_type, asked.inferred_type} == {"integer", "string"}:
+        known, asked = known.astype(str), asked.astype(str)
+    return np.arange(len(known)) if known.equals(asked) else known.get_indexer(asked)
+
+
+def show(label: Any) -> str:
+    """A label as an error message quotes it."""
+    return repr(label.item() if isinstance(label, np.generic) else label)

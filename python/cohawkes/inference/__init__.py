@@ -1,0 +1,1 @@
+"""E and M steps, mini-batches and optimisers, on arrays."""

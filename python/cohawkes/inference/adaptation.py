@@ -1,0 +1,229 @@
+"""How a subject's parameters depart from its identity's, and the matching M step.
+
+Identities live in the core's log coordinates theta, of D dimensions. K counts identities and N
+sequences. A weak Gaussian prior around the pooled fit keeps an identity with few subjects finite.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from .. import backend
+from .._storage import record
+from .._types import Floats
+from .newton import ascent_step
+
+MEAN_PRECISION = 1 / 4**2
+# The prior on a covariance is worth one subject with this standard deviation.
+PRIOR_SPREAD = 0.3
+
+
+@record
+@dataclass(frozen=True)
+class Identities:
+    """`mean` is (K, D); `factor` (K, D, D) holds Cholesky factors of the spread around it."""
+
+    mean: Floats
+    factor: Floats
+
+
+class Adapted(NamedTuple):
+    """By identity and sequence: (K, N), (K, N, D), and what the M step sums over sequences."""
+
+    log_evidence: Floats
+    theta: Floats
+    vector: Floats
+    matrix: Floats
+
+
+@dataclass(frozen=True)
+class Adaptation(ABC):
+    """`decay` holds fixed decays, or is None where theta includes them."""
+
+    decay: Floats | None
+
+    # Whether the total excitation is kept below 1; see cpp/univariate/coordinates.hpp.
+    stable: ClassVar[bool] = False
+    learns_spread: ClassVar[bool] = False
+
+    @property
+    def slack(self) -> float:
+        """How far, in nats, a correct M step may lower the objective."""
+        return 0.0
+
+    @abstractmethod
+    def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted: ...
+
+    @abstractmethod
+    def update(
+        self, old: Identities, centre: Floats, count: Floats, vector: Floats, matrix: Floats
+    ) -> tuple[Identities, float]:
+        """The M step from responsibility-weighted sums, and its gain in nats."""
+
+    def particles(self, identities: Identities, past: backend.Sequences) -> tuple[Floats, Floats]:
+        """Log weights (N, K, S) and natural parameters (N, K, S, 1 + 2 P), given the past."""
+        adapted = self.adapt(identities, past)
+        return adapted.log_evidence.T[..., None], self.natural(adapted.theta).swapaxes(0, 1)[:, :, None]
+
+    def log_prior(self, identities: Identities, centre: Floats) -> float:
+        return float(-MEAN_PRECISION / 2 * np.square(identities.mean - centre).sum())
+
+    def n_timescales(self, size: int) -> int:
+        return size // 2 if self.decay is None else len(self.decay)
+
+    def natural(self, theta: Floats) -> Floats:
+        """(baseline, excitations, decays) along the last axis."""
+        values = np.exp(theta)
+        if self.stable:
+            excitation = values[..., 1 : 1 + self.n_timescales(theta.shape[-1])]
+            excitation /= 1 + excitation.sum(axis=-1, keepdims=True)
+        if self.decay is None:
+            return values
+        decay = np.broadcast_to(self.decay, (*theta.shape[:-1], len(self.decay)))
+        return np.concatenate([values, decay], axis=-1)
+
+    def coordinates(self, baseline: float, excitation: Floats, decay: Floats) -> Floats:
+        if self.stable:
+            excitation = excitation * min(1, 0.95 / excitation.sum())
+            excitation = excitation / (1 - excitation.sum())
+        return np.log([baseline, *excitation, *(decay if self.decay is None else [])])
+
+
+@record
+@dataclass(frozen=True)
+class GradientSteps(Adaptation):
+    """MAML, FOMAML, Reptile, or no adaptation."""
+
+    rule: str
+    eta: float
+    steps: int
+    nu: float
+
+    @property
+    def slack(self) -> float:
+        # FOMAML and Reptile follow directions that are no objective's gradient.
+        return 0.0 if self.rule in ("none", "maml") else np.inf
+
+    def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted:
+        options = {"eta": self.eta, "steps": self.steps, "nu": self.nu, "decay": self.decay}
+        return Adapted(*backend.adapt(sequences, identities.mean, self.rule, **options))  # type: ignore[arg-type]
+
+    def update(
+        self, old: Identities, centre: Floats, count: Floats, vector: Floats, matrix: Floats
+    ) -> tuple[Identities, float]:
+        # Reptile's direction is about eta * steps times a gradient.
+        unit = self.eta * self.steps if self.rule == "reptile" else 1.0
+        slope = vector / unit - MEAN_PRECISION * (old.mean - centre)
+        curvature = matrix / unit + MEAN_PRECISION * np.eye(len(centre))
+        steps, gains = zip(*map(ascent_step, slope, curvature, np.ones(len(slope))), strict=True)
+        return Identities(old.mean + np.array(steps), old.factor), sum(gains)
+
+
+@record
+@dataclass(frozen=True)
+class Mode(Adaptation):
+    """Each subject takes its posterior mode under a fixed spread: a penalty on its distance."""
+
+    def points(self, size: int, refine: int = 1) -> Floats:
+        return np.empty((0, size))
+
+    def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted:
+        mean, factor = identities.mean, identities.factor
+        evidence, first, second = backend.posterior(
+            sequences, mean, factor, self.points(mean.shape[1]), decay=self.decay, stable=self.stable
+        )
+        return Adapted(evidence, mean[:, None] + first @ factor.swapaxes(1, 2), first, second)
+
+    def update(
+        self, old: Identities, centre: Floats, count: Floats, vector: Floats, matrix: Floats
+    ) -> tuple[Identities, float]:
+        shift, gain = _whitened_shift(old, centre, count, vector)
+        return Identities(old.mean + _times(old.factor, shift), old.factor), gain
+
+
+@record
+@dataclass(frozen=True)
+class Bayes(Mode):
+    """Each subject has a posterior, under a Gaussian that is learned for each identity."""
+
+    n_points: int
+
+    stable: ClassVar[bool] = True
+    learns_spread: ClassVar[bool] = True
+
+    @property
+    def slack(self) -> float:
+        # The evidence is a quadrature whose points move with the parameters.
+        return 1.0
+
+    def points(self, size: int, refine: int = 1) -> Floats:
+        return standard_points(max(self.n_points, 4 * size) * refine, size)
+
+    def particles(self, identities: Identities, past: backend.Sequences) -> tuple[Floats, Floats]:
+        # More points than in the fit, as they must also cover what the future will show.
+        mean, points = identities.mean, self.points(identities.mean.shape[1], refine=4)
+        return backend.posterior_particles(
+            past, mean, identities.factor, points, decay=self.decay, stable=self.stable
+        )
+
+    def update(
+        self, old: Identities, centre: Floats, count: Floats, vector: Floats, matrix: Floats
+    ) -> tuple[Identities, float]:
+        """The weighted posterior mean and covariance, worked out where the old prior is N(0, I)."""
+        shift, gain = _whitened_shift(old, centre, count, vector)
+        cross = vector[:, :, None] * shift[:, None]
+        scatter = matrix - cross - cross.swapaxes(1, 2)
+        scatter += count[:, None, None] * shift[:, :, None] * shift[:, None]
+        inverse = np.linalg.inv(old.factor)
+        scatter += PRIOR_SPREAD**2 * inverse @ inverse.swapaxes(1, 2)
+        root = np.linalg.cholesky(scatter / (count + 1)[:, None, None])
+        diagonal = np.diagonal(root, axis1=1, axis2=2)
+        divergence = np.square(root).sum(axis=(1, 2)) - (1 + 2 * np.log(diagonal)).sum(axis=1)
+        new = Identities(old.mean + _times(old.factor, shift), old.factor @ root)
+        return new, gain + float((count + 1) @ divergence) / 2
+
+    def log_prior(self, identities: Identities, centre: Floats) -> float:
+        volume = np.log(np.diagonal(identities.factor, axis1=1, axis2=2)).sum()
+        misfit = PRIOR_SPREAD**2 / 2 * np.square(np.linalg.inv(identities.factor)).sum()
+        return super().log_prior(identities, centre) - float(volume + misfit)
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _whitened_shift(
+    old: Identities, centre: Floats, count: Floats, first: Floats
+) -> tuple[Floats, float]:
+    transposed = old.factor.swapaxes(1, 2)
+    slope = first - MEAN_PRECISION * _times(transposed, old.mean - centre)
+    curvature = count[:, None, None] * np.eye(len(centre)) + MEAN_PRECISION * transposed @ old.factor
+    shift = np.linalg.solve(curvature, slope[..., None])[..., 0]
+    return shift, float((slope * shift).sum()) / 2
+
+
+@lru_cache
+def standard_points(count: int, size: int) -> Floats:
+    """Antithetic, evenly spread normal points with exactly unit covariance.
+
+    Exact moments make a subject whose events say nothing leave its identity unchanged. Saved
+    models are scored with these points, so they must never change.
+    """
+    half = count // 2
+    golden = 2.0
+    for _ in range(60):
+        golden = (1 + golden) ** (1 / size)
+    index = np.arange(half)[:, None] + 0.5
+    lattice = np.hstack([0.5 + index / (2 * half), (index / golden ** np.arange(1, size)) % 1])
+    # Ranks put one point in each of `half` equal slices of every axis.
+    lattice[:, 1:] = (lattice[:, 1:].argsort(axis=0).argsort(axis=0) + 0.5) / half
+    points = np.vectorize(NormalDist().inv_cdf)(lattice)
+    values, vectors = np.linalg.eigh(points.T @ points / half)
+    points = points @ (vectors / np.sqrt(values)) @ vectors.T
+    return np.vstack([points, -points])

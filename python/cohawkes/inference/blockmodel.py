@@ -1,0 +1,68 @@
+"""The mixed-membership blockmodel, with its pair indicators summed out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from .. import backend
+from .._types import Floats
+from ..data.graph import Graph
+
+
+class Blockmodel(ABC):
+    """Communities of a graph. Arrays have a row for each node and a column for each community."""
+
+    # The attributes that a checkpoint must hold.
+    state_names: tuple[str, ...]
+    block: Floats
+    membership: Floats
+    # The graph's part of the objective, where there is one.
+    bound = 0.0
+
+    @abstractmethod
+    def weights(self) -> Floats:
+        """What the graph says of each node's community, as the prior of its sequence."""
+
+    @abstractmethod
+    def sweep(self, affinity: Floats | None) -> float:
+        """Update every node, then the block matrix; returns the gain in nats per edge.
+
+        `affinity` is the likelihood of each node's sequence in each community, up to a factor,
+        and 0 for a node without one.
+        """
+
+
+class CollapsedBlockmodel(Blockmodel):
+    """The node updates are derived in cpp/graph/collapsed.hpp."""
+
+    state_names = ("own", "membership", "block", "total")
+
+    def __init__(self, graph: Graph, membership: Floats, alpha: float) -> None:
+        self.graph, self.alpha = graph, alpha
+        self.own = self.membership = membership
+        self.total = membership.sum(axis=0)
+        # Under a flat block matrix, one sweep counts the edges between the starting communities.
+        self.block = np.full((membership.shape[1],) * 2, 0.5)
+        self._update_block(self._sweep(None)[2], membership.T @ membership)
+
+    def weights(self) -> Floats:
+        return self.own
+
+    def sweep(self, affinity: Floats | None) -> float:
+        self.own, self.membership, edges, squares, self.total, gain = self._sweep(affinity)
+        self._update_block(edges, squares)
+        return gain / self.graph.n_links
+
+    def _sweep(self, affinity: Floats | None) -> tuple[Floats, Floats, Floats, Floats, Floats, float]:
+        sides = (self.graph.outgoing, self.graph.incoming)
+        return backend.collapsed_sweep(
+            *sides, self.own, self.membership, self.block, self.total, self.alpha, affinity
+        )
+
+    def _update_block(self, edges: Floats, squares: Floats) -> None:
+        if not self.graph.directed:
+            edges = (edges + edges.T) / 2
+        pairs = np.outer(self.total, self.total) - squares
+        self.block = np.minimum((edges + 1e-9) / np.maximum(pairs, 1e-9), 1.0)
