@@ -57,12 +57,15 @@ py::tuple adapt(const HeldSequences& held, Arg identities_in, const std::string&
 }
 
 py::tuple run_posterior(const HeldSequences& held, Arg identities_in, Arg factors_in, Arg points_in,
-                        Arg decay, bool stable, bool as_particles) {
+                        Index n_prior_points, Arg decay, bool stable, bool as_particles) {
   const Identities identities(identities_in, decay);
   const Index k = identities.count, n = held.view.size(), d = identities.size;
   const auto factors = Input<double>("factors", factors_in, {k, d, d}).within(-1e3, 1e3);
   const auto points = Input<double>("points", points_in, {kAny, d}).within(-20, 20);
-  const Priors priors{identities.theta.data(), factors.data(), k, points.data(), points.shape(0)};
+  if (n_prior_points < 0 || n_prior_points > points.shape(0)) {
+    fail("n_prior_points=", n_prior_points, " must lie between 0 and ", points.shape(0));
+  }
+  const Priors priors{identities.theta.data(), factors.data(), k, points.data(), points.shape(0), n_prior_points};
   const Schedule& schedule = schedule_of(held);
   const auto run = [&](const PosteriorResult& out) {
     with_shape(identities.n_scales, identities.decay.data(), [&]<class S>(S shape) {
@@ -91,11 +94,11 @@ void bind_adaptation(py::module_& module) {
   const auto define = [&](const char* name, bool as_particles, const char* doc) {
     module.def(
         name,
-        [as_particles](const HeldSequences& held, Arg identities, Arg factors, Arg points, Arg decay,
+        [as_particles](const HeldSequences& held, Arg identities, Arg factors, Arg points, Index n_prior_points, Arg decay,
                        bool stable) {
-          return run_posterior(held, identities, factors, points, decay, stable, as_particles);
+          return run_posterior(held, identities, factors, points, n_prior_points, decay, stable, as_particles);
         },
-        "sequences"_a, "identities"_a, "factors"_a, "points"_a, py::kw_only(),
+        "sequences"_a, "identities"_a, "factors"_a, "points"_a, "n_prior_points"_a = 0, py::kw_only(),
         "decay"_a = py::none(), "stable"_a = false, doc);
   };
   define("posterior", false,

@@ -33,7 +33,7 @@ py::array view_of(const py::object& self) {
 }
 
 py::tuple sweep(const Adjacency& outgoing, const Adjacency* incoming, Arg own_in, Arg membership_in,
-                Arg block_in, Arg total_in, double alpha, Arg affinity_in) {
+                Arg block_in, Arg total_in, double alpha, bool degree_corrected, Arg affinity_in) {
   const Index n = outgoing.size();
   if (incoming && incoming->size() != n) fail("incoming has ", incoming->size(), " nodes, not ", n);
   if (!(0 < alpha && alpha <= kLargest)) fail("alpha=", alpha, " must be positive and finite");
@@ -41,11 +41,11 @@ py::tuple sweep(const Adjacency& outgoing, const Adjacency* incoming, Arg own_in
   const int c = check_communities(own.shape(1));
   const Input<double> membership("membership", membership_in, {n, c});
   const auto block = Input<double>("block", block_in, {c, c}).within(0, 1);
-  const auto total = Input<double>("total", total_in, {c}).within(0, kLargest);
+  const auto total = Input<double>("total", total_in, {2, c}).within(0, kLargest);
   const auto affinity = affinity_in.is_none() ? Input<double>() : Input<double>("affinity", affinity_in, {n, c});
   Output<> new_own({n, c}), new_membership({n, c});
   const Sweep task{outgoing,     incoming,        c,     own.data(),   membership.data(),  block.data(),
-                   total.data(), affinity.data(), alpha, new_own.data, new_membership.data};
+                   total.data(), affinity.data(), alpha, degree_corrected, new_own.data, new_membership.data};
   std::vector<double> sums(task.width());
   {
     py::gil_scoped_release released;
@@ -53,7 +53,7 @@ py::tuple sweep(const Adjacency& outgoing, const Adjacency* incoming, Arg own_in
   }
   if (!std::isfinite(sums.back())) fail("own, membership and affinity must be finite and not negative");
   return py::make_tuple(new_own.array, new_membership.array, new_array({c, c}, &sums[0]),
-                        new_array({c, c}, &sums[c * c]), new_array({c}, &sums[2 * c * c]),
+                        new_array({c, c}, &sums[c * c]), new_array({2, c}, &sums[2 * c * c]),
                         sums.back());
 }
 
@@ -109,9 +109,8 @@ void bind_graph(py::module_& module) {
       .def_property_readonly("offsets", &view_of<&Adjacency::offsets>)
       .def_property_readonly("neighbours", &view_of<&Adjacency::neighbours>);
   module.def("collapsed_sweep", &sweep, "outgoing"_a, "incoming"_a, "own"_a, "membership"_a,
-             "block"_a, "total"_a, "alpha"_a, "affinity"_a = py::none(),
-             "One update of every node: (own, membership, expected edges, sum of pi pi', sum of pi, "
-             "gain).");
+             "block"_a, "total"_a, "alpha"_a, "degree_corrected"_a, "affinity"_a = py::none(),
+             "One update of every node: (own, membership, expected edges, self-pairs, total, gain).");
   module.def("edge_pairs", &edge_pairs, "tail"_a, "head"_a, "expected_log"_a, "log_block"_a,
              "start"_a, "Mean-field (phi, psi, ELBO term) of each edge.");
   module.def("non_edge_pairs", &non_edge_pairs, "graph"_a, "senders"_a, "receivers"_a,

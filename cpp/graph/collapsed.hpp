@@ -1,7 +1,8 @@
 // One sweep of the blockmodel with its pair indicators summed out, in O(E C + N C^2).
-// An edge from i to j has probability p_ij = pi_i' B pi_j, and log(1 - p) is taken as -p:
+// An edge from i to j has probability p = d_i d_j pi_i' B pi_j, where d is 1 or a node's degree
+// over the mean, and log(1 - p) is taken as -p:
 //   n_ik = alpha + sum over neighbours j of own_ik (B pi_j)_k / (own_i' B pi_j)
-//   r_i  = B (sum of pi_j over j != i)
+//   r_i  = d_i B (sum of d_j pi_j over j != i)
 //   own_ik = n_ik / (lambda + r_ik),   pi_ik = (n_ik + s_ik) / (lambda' + r_ik)
 // where each lambda makes its row sum to 1, and s_i, proportional to own_i times affinity_i, is the
 // count of i's sequence. `own` leaves that count out, so that it can be the sequence's prior.
@@ -17,28 +18,33 @@ struct Sweep {
   int n_communities;
   const double *own, *membership;  // (N, C)
   const double* block;             // B, (C, C)
-  const double* total;             // the sum of membership over nodes, (C,)
+  const double* total;             // (2, C): d pi summed over senders, and over receivers
   const double* affinity;          // (N, C) or null; a row of zeros has no sequence
   double alpha;
+  bool degree_corrected;
   double *new_own, *new_membership;
 
-  // Sums over nodes: expected edges (C, C), pi pi' (C, C), pi (C,), and the gain in nats.
-  Index width() const { return 2 * n_communities * n_communities + n_communities + 1; }
+  // Sums over nodes: expected edges (C, C), d d pi pi' (C, C), total (2, C), the gain in nats.
+  Index width() const { return 2 * n_communities * (n_communities + 1) + 1; }
 };
 
 // kFixed = 0 leaves the number of communities to run time.
 template <int kFixed>
 class NodeUpdate {
  public:
-  explicit NodeUpdate(const Sweep& sweep) : s_(sweep) {}
+  explicit NodeUpdate(const Sweep& sweep)
+      : s_(sweep),
+        per_mean_degree_(double(s_.outgoing.size()) / std::max(1.0, double(s_.outgoing.neighbours.size()))) {}
 
   void operator()(Index i, double* sums) const {
     const int n = size();
     const double *own = s_.own + i * n, *old = s_.membership + i * n;
     Row counts, rates{};
     std::fill_n(counts, n, s_.alpha);
-    add_side<false>(s_.outgoing, i, counts, rates, sums);
-    if (s_.incoming) add_side<true>(*s_.incoming, i, counts, rates, nullptr);
+    const double sends = activity(s_.outgoing, i);
+    const double receives = s_.incoming ? activity(*s_.incoming, i) : sends;
+    add_side<false>(s_.outgoing, i, sends, receives, counts, rates, sums);
+    if (s_.incoming) add_side<true>(*s_.incoming, i, receives, sends, counts, rates, nullptr);
 
     double *new_own = s_.new_own + i * n, *now = s_.new_membership + i * n;
     const double multiplier = solve(counts, rates, 0, new_own);
@@ -51,11 +57,12 @@ class NodeUpdate {
       std::copy_n(new_own, n, now);
     }
     for (int k = 0; k < n; ++k) {
-      for (int l = 0; l < n; ++l) sums[(n + k) * n + l] += now[k] * now[l];
-      sums[2 * n * n + k] += now[k];
+      for (int l = 0; l < n; ++l) sums[(n + k) * n + l] += sends * receives * now[k] * now[l];
+      sums[2 * n * n + k] += sends * now[k];
+      sums[2 * n * n + n + k] += receives * now[k];
       const double change = std::max(std::abs(now[k] - old[k]), std::abs(new_own[k] - own[k])) /
                             std::max({now[k], old[k], new_own[k], own[k]});
-      sums[2 * n * n + n] += 0.5 * counts[k] * change * change;
+      sums[2 * n * (n + 1)] += 0.5 * counts[k] * change * change;
     }
   }
 
@@ -64,12 +71,16 @@ class NodeUpdate {
 
   int size() const { return kFixed ? kFixed : s_.n_communities; }
 
+  double activity(const Adjacency& side, Index i) const {
+    return s_.degree_corrected ? double(side.of(i).size()) * per_mean_degree_ : 1;
+  }
+
   template <bool kTransposed>
-  void add_side(const Adjacency& side, Index i, Row& counts, Row& rates, double* edges) const {
+  void add_side(const Adjacency& side, Index i, double d, double d_other_side, Row& counts, Row& rates, double* edges) const {
     constexpr Index kAhead = 24;
     const int n = size();
     const auto block = [&](int k, int l) { return s_.block[kTransposed ? l * n + k : k * n + l]; };
-    const double* own = s_.own + i * n;
+    const double *own = s_.own + i * n, *others = s_.total + (kTransposed ? 0 : n);
     Row reach, pull;
     for (int l = 0; l < n; ++l) {
       reach[l] = pull[l] = 0;
@@ -91,7 +102,7 @@ class NodeUpdate {
         const double expected = own[k] * block(k, l) * pull[l];
         counts[k] += expected;
         if constexpr (!kTransposed) edges[k * n + l] += expected;
-        rates[k] += block(k, l) * (s_.total[l] - s_.membership[i * n + l]);
+        rates[k] += d * block(k, l) * (others[l] - d_other_side * s_.membership[i * n + l]);
       }
     }
   }
@@ -119,6 +130,7 @@ class NodeUpdate {
   }
 
   const Sweep& s_;
+  double per_mean_degree_;
 };
 
 inline void collapsed_sweep(const Sweep& sweep, double* sums) {

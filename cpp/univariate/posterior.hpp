@@ -1,7 +1,9 @@
 // Bayesian adaptation, for every sequence and identity. A subject's parameters are
 //   theta = m + L z,   z ~ N(0, I).
 // Newton's method finds the mode of z; fixed standard points e, placed by the curvature there
-// (z = mode + U e), are then weighted by posterior over proposal.
+// (z = mode + U e), are then weighted by posterior over proposal. Along a decay the posterior can
+// have further modes, so the last few points are placed by the prior instead (z = e), and the
+// proposal is the mixture of the two.
 #pragma once
 
 #include "univariate/coordinates.hpp"
@@ -14,7 +16,7 @@ struct Priors {
   const double* factor;  // L, (K, D, D), lower triangular
   Index n_identities;
   const double* points;  // e, (S, D); with none, the mode stands for the posterior
-  Index n_points;
+  Index n_points, n_prior_points;
 };
 
 // Null arrays are not wanted.
@@ -139,10 +141,13 @@ class Posterior {
 
   void weigh_points(LaneIds ids, Index n_sequences, const PosteriorResult& out) const {
     const Index n_points = std::max<Index>(priors_.n_points, 1);
-    Vec log_scale = splat(-std::log(double(n_points)));
+    const double log_scale = -std::log(double(n_points));
+    const double prior_share = double(priors_.n_prior_points) / double(n_points);
     LogSum determinant;
     for (int i = 0; priors_.n_points && i < size(); ++i) determinant.add(root_[i][i]);
-    log_scale += determinant.total();
+    const Vec log_width = determinant.total();
+    Vector diagonal;
+    for (int i = 0; i < size(); ++i) diagonal[i] = 1.0 / root_[i][i];
 
     // Weights are taken relative to the mode's, which none exceeds by much.
     Vec top = peak_, total{};
@@ -154,18 +159,24 @@ class Posterior {
       for (int j = 0; j <= i; ++j) second[i][j] = Vec{};
     }
     for (Index s = 0; s < n_points; ++s) {
-      double log_proposal = 0;
-      for (int i = 0; i < size(); ++i) {
-        const double e = priors_.n_points ? priors_.points[s * size() + i] : 0;
-        z[i] = splat(e);
-        log_proposal -= 0.5 * e * e;
+      for (int i = 0; i < size(); ++i) z[i] = splat(priors_.n_points ? priors_.points[s * size() + i] : 0);
+      if (s < n_points - priors_.n_prior_points) {
+        solve_upper(root_, z);
+        for (int i = 0; i < size(); ++i) z[i] += mode_[i];
       }
-      solve_upper(root_, z);
-      for (int i = 0; i < size(); ++i) z[i] += mode_[i];
-      const Vec log_prior = to_theta(z, theta);
+      Vec log_ratio = -to_theta(z, theta) - log_width;  // of the Laplace density to the prior's
+      for (int i = 0; i < size(); ++i) {
+        Vec e = diagonal[i] * (z[i] - mode_[i]);
+        for (int m = i + 1; m < size(); ++m) e += root_[m][i] * (z[m] - mode_[m]);
+        log_ratio -= 0.5 * e * e;
+      }
+      if (prior_share > 0) {
+        const Vec larger = max(log_ratio, Vec{}), smaller = exp(-abs(log_ratio));
+        log_ratio = larger + log(log_ratio > 0.0 ? 1 - prior_share + prior_share * smaller : prior_share + (1 - prior_share) * smaller);
+      }
       map_.to_natural(theta, natural);
       bundle_.template evaluate<0>(natural, found);
-      const Vec log_weight = found.value + log_prior - log_proposal;
+      const Vec log_weight = found.value - log_ratio;
       if (const Mask higher = log_weight > top + 200.0; any(higher)) [[unlikely]] {
         const Vec scale = higher ? exp(min(top - log_weight, Vec{})) : splat(1);
         top = higher ? log_weight : top;

@@ -78,6 +78,7 @@ class _Posterior(Protocol[_Result]):
         identities: ArrayLike,
         factors: ArrayLike,
         points: ArrayLike,
+        n_prior_points: int = 0,
         *,
         decay: ArrayLike | None = None,
         stable: bool = False,
@@ -133,6 +134,7 @@ def collapsed_sweep(
     block: ArrayLike,
     total: ArrayLike,
     alpha: float,
+    degree_corrected: bool,
     affinity: ArrayLike | None = None,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, float]: ...
 def edge_pairs(

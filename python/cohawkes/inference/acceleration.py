@@ -6,41 +6,47 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .adaptation import Adaptation
 from .mixture import Mixture, Step
 
 _LONGEST_MOVE = 1.5
+# Cycles without progress before an approximate objective counts as being at its top.
+_PATIENCE = 3
 
 
 def accelerate(
-    evaluate: Callable[[Mixture], Step], here: Step, reach: float, slack: float
+    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation
 ) -> tuple[Step, float]:
-    """One cycle from `here`. `reach` bounds the extrapolation, and grows while that pays.
+    """A better step than `here`. `reach` bounds the extrapolation, and grows while that pays.
 
-    The objective falls by no more than `slack`, and with a slack of 0 never.
+    Where the adaptation has an objective, that never falls, and the gain reported is at most what
+    this call achieved.
     """
+    if adaptation.objective == "none":
+        return _cycle(evaluate, here, reach, adaptation)
+    step = here
+    for _ in range(_PATIENCE if adaptation.objective == "approximate" else 1):
+        step, reach = _cycle(evaluate, step, reach, adaptation)
+        if step.objective > here.objective:
+            return step._replace(gain=min(step.gain, step.objective - here.objective)), reach
+    return here._replace(gain=0.0), reach
+
+
+def _cycle(
+    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation
+) -> tuple[Step, float]:
     origin = here.mixture.flatten()
-    first = _em_step(evaluate, here, slack)
-    move = first.mixture.flatten() - origin
-    bend = first.updated.flatten() - origin - 2 * move
-    length = min(np.linalg.norm(move) / (np.linalg.norm(bend) + 1e-300), reach)
-    if length > 1.2:
-        jump = 2 * length * move + length**2 * bend
-        jump *= min(1, _LONGEST_MOVE / np.abs(jump).max())
-        # One more EM step damps the fast directions, which the jump overshoots.
-        landed = evaluate(evaluate(here.mixture.like(origin + jump)).updated)
-        if landed.objective >= first.objective - slack and (slack < np.inf or landed.gain < 4 * here.gain):
-            return landed, reach * 3 if length == reach else reach
-        reach = max(2.0, float(length) / 3)
-    return _em_step(evaluate, first, slack), reach
-
-
-def _em_step(evaluate: Callable[[Mixture], Step], here: Step, slack: float) -> Step:
-    """A Newton M step can overshoot, so it is shortened until it climbs."""
-    target = here.updated
-    for _ in range(12):
-        found = evaluate(target)
-        if slack > 0 or found.objective >= here.objective:
-            return found
-        origin = here.mixture.flatten()
-        target = target.like(origin + (target.flatten() - origin) / 3)
-    return here
+    step = evaluate(here.updated)
+    for _ in range(8 if adaptation.objective == "exact" else 0):
+        if step.objective < here.objective:  # a Newton M step can overshoot
+            step = evaluate(here.mixture.like(origin + (step.mixture.flatten() - origin) / 3))
+    move = step.mixture.flatten() - origin
+    bend = step.updated.flatten() - origin - 2 * move
+    length = float(np.clip(np.linalg.norm(move) / (np.linalg.norm(bend) + 1e-300), 1, reach))
+    jump = 2 * length * move + length**2 * bend
+    jump *= min(1, _LONGEST_MOVE / (np.abs(jump).max() + 1e-300))
+    # One more EM step damps the fast directions, which the jump overshoots.
+    landed = evaluate(evaluate(here.mixture.like(origin + jump)).updated)
+    if landed.objective >= step.objective or (adaptation.objective == "none" and landed.gain < step.gain):
+        return landed, reach * 3 if length == reach else reach
+    return step, max(1.5, length / 3)

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
-from statistics import NormalDist
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -18,10 +16,13 @@ from .. import backend
 from .._storage import record
 from .._types import Floats
 from .newton import ascent_step
+from .points import standard_points
 
 MEAN_PRECISION = 1 / 4**2
 # The prior on a covariance is worth one subject with this standard deviation.
 PRIOR_SPREAD = 0.3
+# Under a wider prior a posterior is too far from Gaussian for a few points to cover.
+MAX_SPREAD = 2.0
 
 
 @record
@@ -53,9 +54,9 @@ class Adaptation(ABC):
     learns_spread: ClassVar[bool] = False
 
     @property
-    def slack(self) -> float:
-        """How far, in nats, a correct M step may lower the objective."""
-        return 0.0
+    def objective(self) -> str:
+        """How well the M step follows the objective uphill: "exact", "approximate" or "none"."""
+        return "exact"
 
     @abstractmethod
     def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted: ...
@@ -106,9 +107,9 @@ class GradientSteps(Adaptation):
     nu: float
 
     @property
-    def slack(self) -> float:
+    def objective(self) -> str:
         # FOMAML and Reptile follow directions that are no objective's gradient.
-        return 0.0 if self.rule in ("none", "maml") else np.inf
+        return "exact" if self.rule in ("none", "maml") else "none"
 
     def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted:
         options = {"eta": self.eta, "steps": self.steps, "nu": self.nu, "decay": self.decay}
@@ -130,13 +131,14 @@ class GradientSteps(Adaptation):
 class Mode(Adaptation):
     """Each subject takes its posterior mode under a fixed spread: a penalty on its distance."""
 
-    def points(self, size: int, refine: int = 1) -> Floats:
+    def importance_points(self, size: int) -> Floats:
         return np.empty((0, size))
 
     def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted:
         mean, factor = identities.mean, identities.factor
+        points = self.importance_points(mean.shape[1])
         evidence, first, second = backend.posterior(
-            sequences, mean, factor, self.points(mean.shape[1]), decay=self.decay, stable=self.stable
+            sequences, mean, factor, points, len(points) // 2, decay=self.decay, stable=self.stable
         )
         return Adapted(evidence, mean[:, None] + first @ factor.swapaxes(1, 2), first, second)
 
@@ -150,26 +152,37 @@ class Mode(Adaptation):
 @record
 @dataclass(frozen=True)
 class Bayes(Mode):
-    """Each subject has a posterior, under a Gaussian that is learned for each identity."""
+    """Each subject has a posterior, under a Gaussian that is learned for each identity.
 
-    n_points: int
+    The first half of each set of points is placed around the subject's mode, and the second by the
+    prior. Prediction uses `fine_points`, as it must also cover what the future will show.
+    """
+
+    points: Floats
+    fine_points: Floats
 
     stable: ClassVar[bool] = True
     learns_spread: ClassVar[bool] = True
 
     @property
-    def slack(self) -> float:
-        # The evidence is a quadrature whose points move with the parameters.
-        return 1.0
+    def objective(self) -> str:
+        # The evidence is a quadrature, whose points move with the parameters.
+        return "approximate"
 
-    def points(self, size: int, refine: int = 1) -> Floats:
-        return standard_points(max(self.n_points, 4 * size) * refine, size)
+    @classmethod
+    def of(cls, decay: Floats | None, n_points: int) -> Bayes:
+        size = 3 if decay is None else 1 + len(decay)
+        count = max(n_points // 2, 4 * size)
+        sets = (standard_points(count, size), standard_points(min(4 * count, max(count, 512)), size))
+        return cls(decay, *(np.vstack([points, points[:, ::-1]]) for points in sets))
+
+    def importance_points(self, size: int) -> Floats:
+        return self.points
 
     def particles(self, identities: Identities, past: backend.Sequences) -> tuple[Floats, Floats]:
-        # More points than in the fit, as they must also cover what the future will show.
-        mean, points = identities.mean, self.points(identities.mean.shape[1], refine=4)
+        prior, points = (identities.mean, identities.factor), self.fine_points
         return backend.posterior_particles(
-            past, mean, identities.factor, points, decay=self.decay, stable=self.stable
+            past, *prior, points, len(points) // 2, decay=self.decay, stable=self.stable
         )
 
     def update(
@@ -182,16 +195,24 @@ class Bayes(Mode):
         scatter += count[:, None, None] * shift[:, :, None] * shift[:, None]
         inverse = np.linalg.inv(old.factor)
         scatter += PRIOR_SPREAD**2 * inverse @ inverse.swapaxes(1, 2)
-        root = np.linalg.cholesky(scatter / (count + 1)[:, None, None])
+        factor = bounded_factor(old.factor @ np.linalg.cholesky(scatter / (count + 1)[:, None, None]))
+        root = inverse @ factor
         diagonal = np.diagonal(root, axis1=1, axis2=2)
         divergence = np.square(root).sum(axis=(1, 2)) - (1 + 2 * np.log(diagonal)).sum(axis=1)
-        new = Identities(old.mean + _times(old.factor, shift), old.factor @ root)
+        new = Identities(old.mean + _times(old.factor, shift), factor)
         return new, gain + float((count + 1) @ divergence) / 2
 
     def log_prior(self, identities: Identities, centre: Floats) -> float:
         volume = np.log(np.diagonal(identities.factor, axis1=1, axis2=2)).sum()
         misfit = PRIOR_SPREAD**2 / 2 * np.square(np.linalg.inv(identities.factor)).sum()
         return super().log_prior(identities, centre) - float(volume + misfit)
+
+
+def bounded_factor(factor: Floats) -> Floats:
+    """The nearest Cholesky factors with no standard deviation, in any direction, out of range."""
+    axes, spreads, _ = np.linalg.svd(factor)
+    scaled = axes * np.clip(spreads, 1e-3, MAX_SPREAD)[:, None]
+    return np.linalg.cholesky(scaled @ scaled.swapaxes(1, 2))
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
@@ -206,24 +227,3 @@ def _whitened_shift(
     curvature = count[:, None, None] * np.eye(len(centre)) + MEAN_PRECISION * transposed @ old.factor
     shift = np.linalg.solve(curvature, slope[..., None])[..., 0]
     return shift, float((slope * shift).sum()) / 2
-
-
-@lru_cache
-def standard_points(count: int, size: int) -> Floats:
-    """Antithetic, evenly spread normal points with exactly unit covariance.
-
-    Exact moments make a subject whose events say nothing leave its identity unchanged. Saved
-    models are scored with these points, so they must never change.
-    """
-    half = count // 2
-    golden = 2.0
-    for _ in range(60):
-        golden = (1 + golden) ** (1 / size)
-    index = np.arange(half)[:, None] + 0.5
-    lattice = np.hstack([0.5 + index / (2 * half), (index / golden ** np.arange(1, size)) % 1])
-    # Ranks put one point in each of `half` equal slices of every axis.
-    lattice[:, 1:] = (lattice[:, 1:].argsort(axis=0).argsort(axis=0) + 0.5) / half
-    points = np.vectorize(NormalDist().inv_cdf)(lattice)
-    values, vectors = np.linalg.eigh(points.T @ points / half)
-    points = points @ (vectors / np.sqrt(values)) @ vectors.T
-    return np.vstack([points, -points])

@@ -39,30 +39,36 @@ class CollapsedBlockmodel(Blockmodel):
 
     state_names = ("own", "membership", "block", "total")
 
-    def __init__(self, graph: Graph, membership: Floats, alpha: float) -> None:
-        self.graph, self.alpha = graph, alpha
+    def __init__(self, graph: Graph, membership: Floats, alpha: float, degree_corrected: bool) -> None:
+        self.graph, self.alpha, self.degree_corrected = graph, alpha, degree_corrected
         self.own = self.membership = membership
-        self.total = membership.sum(axis=0)
+        sent, received = (
+            self._activity(side or graph.outgoing) * membership for side in (graph.outgoing, graph.incoming)
+        )
+        self.total = np.array([np.einsum("nk->k", sent), np.einsum("nk->k", received)])
         # Under a flat block matrix, one sweep counts the edges between the starting communities.
         self.block = np.full((membership.shape[1],) * 2, 0.5)
-        self._update_block(self._sweep(None)[2], membership.T @ membership)
+        self._update_block(self._sweep(None)[2], sent.T @ received)
 
     def weights(self) -> Floats:
         return self.own
 
     def sweep(self, affinity: Floats | None) -> float:
-        self.own, self.membership, edges, squares, self.total, gain = self._sweep(affinity)
-        self._update_block(edges, squares)
+        self.own, self.membership, edges, self_pairs, self.total, gain = self._sweep(affinity)
+        self._update_block(edges, self_pairs)
         return gain / self.graph.n_links
+
+    def _activity(self, side: backend.Adjacency) -> Floats | float:
+        degree = np.diff(side.offsets)[:, None]
+        return degree / degree.mean() if self.degree_corrected else 1.0
 
     def _sweep(self, affinity: Floats | None) -> tuple[Floats, Floats, Floats, Floats, Floats, float]:
         sides = (self.graph.outgoing, self.graph.incoming)
-        return backend.collapsed_sweep(
-            *sides, self.own, self.membership, self.block, self.total, self.alpha, affinity
-        )
+        state = (self.own, self.membership, self.block, self.total)
+        return backend.collapsed_sweep(*sides, *state, self.alpha, self.degree_corrected, affinity)
 
-    def _update_block(self, edges: Floats, squares: Floats) -> None:
+    def _update_block(self, edges: Floats, self_pairs: Floats) -> None:
         if not self.graph.directed:
             edges = (edges + edges.T) / 2
-        pairs = np.outer(self.total, self.total) - squares
+        pairs = np.outer(*self.total) - self_pairs
         self.block = np.minimum((edges + 1e-9) / np.maximum(pairs, 1e-9), 1.0)

@@ -6,9 +6,9 @@ fourfold. So there is no step size, and the last passes, over all the data, meas
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .. import backend
 from .._storage import record
 from .._types import Floats, Ints
 from .acceleration import accelerate
+from .adaptation import Identities
 from .blockmodel import Blockmodel
 from .checkpoint import Checkpoint
 from .mixture import Batch, Mixture, MixtureEM, Step
@@ -24,17 +25,20 @@ from .runtime import Progress
 # Memberships settle far more slowly than identities, and late sweeps hardly move a prediction.
 GRAPH_TOLERANCE_RATIO = 100
 _GROWTH = 4
-_SWEEPS_PER_ROUND = 5
+_SWEEPS_PER_ROUND = 10
+# In nats per subject, gained by the first step that uses the graph.
+_INFORMATIVE_GRAPH = 0.01
 
 
 @record
 @dataclass
 class Position:
-    """How far a fit has come. Stage 0 is the graph alone, and stage `s` is batch `s - 1`."""
+    """How far a fit has come; `history` holds the objective in the last stage, on all the data."""
 
     mixture: Mixture
     stage: int = 0
     n_sweeps: int = 0
+    n_iter: int = 0
     reach: float = 2.0
     graph_gain: float = np.inf
     history: list[float] = field(default_factory=list)
@@ -82,59 +86,94 @@ class MetaEM:
 
     def run(self, position: Position) -> tuple[Step, float]:
         """The last E step over all the data, and the gain still on offer in nats per event."""
-        if position.stage == 0:
-            self.settle_graph(position)
-        weights = self.coupling.weights()
-        while True:
-            index = self.batches[position.stage - 1]
-            batch = Batch(self.sequences, index, position.mixture.identities.factor.shape)
-            if position.stage == len(self.batches):
-                return self._fit_jointly(position, batch, weights)
-            self._fit_batch(position, batch, weights[:, index])
+        stages: list[Callable[[Position], object]] = []
+        if self.coupling.blockmodel is not None:
+            stages.append(self._fit_graph)
+            if self.em.concentration is not None:
+                # Starting from the fit without a graph means that a useless graph changes little.
+                stages += [self._fit_without_graph, self._try_identity_per_community]
+        stages += [partial(self._fit_batch, index=index) for index in self.batches[:-1]]
+        for stage in stages[position.stage :]:
+            stage(position)
+            position.stage += 1
+        return self._fit_jointly(position)
 
-    def settle_graph(self, position: Position) -> None:
+    def _fit_graph(self, position: Position) -> None:
         blockmodel, tolerance = self.coupling.blockmodel, GRAPH_TOLERANCE_RATIO * self.tol
         while blockmodel and position.graph_gain > tolerance and position.n_sweeps < self.max_iter:
             position.graph_gain = blockmodel.sweep(None)
             position.n_sweeps += 1
             self._report(position, f"graph, gain {position.graph_gain:.1e}")
-        position.stage = 1
-        if blockmodel is None or self.coupling.joint:
-            position.graph_gain = 0.0 if blockmodel is None else np.inf
+        if self.coupling.joint:
+            position.graph_gain = np.inf
 
-    def _fit_batch(self, position: Position, batch: Batch, weights: Floats) -> None:
-        evaluate = partial(self.em.step, batch=batch, weights=weights)
-        step = evaluate(position.mixture)
-        # Half the iterations are kept for the whole data.
-        while step.gain > self.tol * batch.n_scored and len(position.history) < self.max_iter // 2:
-            step = self._advance(position, evaluate, step)
-            position.history.append(step.objective * len(self.sequences) / len(batch.index))
-            self._report(position, f"batch of {len(batch.index):,}, gain {step.gain / batch.n_scored:.1e}")
-        position.stage += 1
+    def _fit_without_graph(self, position: Position) -> None:
+        size = len(position.mixture.table)
+        self._fit_batch(position, self.batches[0], np.full((size, len(self.batches[0])), 1 / size))
 
-    def _fit_jointly(self, position: Position, batch: Batch, weights: Floats) -> tuple[Step, float]:
-        blockmodel = self.coupling.blockmodel
+    def _try_identity_per_community(self, position: Position) -> None:
+        """Where communities behave differently, a start from them can find what sequences miss."""
+        index, mixture = self.batches[0], position.mixture
+        n_communities, n_identities = mixture.table.shape
+        if n_communities != n_identities:
+            return
+        weights = self.coupling.weights()[:, index]
+        batch = self._batch(position, index)
+        before = self.em.step(mixture, batch, weights)
+        if before.gain < _INFORMATIVE_GRAPH * len(index):
+            return
+        theta = weights @ before.theta / weights.sum(axis=1, keepdims=True)
+        factor = np.tile(0.5 * np.eye(theta.shape[1]), (n_identities, 1, 1))
+        factor = factor if self.em.adaptation.learns_spread else mixture.identities.factor
+        rival = Mixture(Identities(theta, factor), 0.9 * np.eye(n_identities) + 0.1 / n_identities)
+        unsaved = replace(self, checkpoint=Checkpoint(None, list))
+        found = [unsaved._fit_batch(Position(start), index, weights) for start in (mixture, rival)]
+        position.mixture = max(found, key=lambda step: step.objective).mixture
+
+    def _fit_batch(self, position: Position, index: Ints, weights: Floats | None = None) -> Step:
+        batch = self._batch(position, index)
+        weights = self.coupling.weights()[:, index] if weights is None else weights
+        step = self.em.step(position.mixture, batch, weights)
+        # Half the iterations are kept for the last stage.
+        while step.gain > self.tol * batch.n_scored and position.n_iter < self.max_iter // 2:
+            step = self._advance(position, step, batch, weights)
+            if step.gain > self.tol * batch.n_scored:
+                self._report(position, f"{len(index):,} subjects, gain {step.gain / batch.n_scored:.1e}")
+        return step
+
+    def _fit_jointly(self, position: Position) -> tuple[Step, float]:
+        blockmodel, graph_tolerance = self.coupling.blockmodel, GRAPH_TOLERANCE_RATIO * self.tol
+        batch, weights = self._batch(position, self.batches[-1]), self.coupling.weights()
         step = self.em.step(position.mixture, batch, weights)
         while True:
-            gain = max(step.gain / batch.n_scored, position.graph_gain / GRAPH_TOLERANCE_RATIO)
+            graph_gain = position.graph_gain if blockmodel else 0.0
+            gain = max(step.gain / batch.n_scored, graph_gain / GRAPH_TOLERANCE_RATIO)
+            if step.gain > self.tol * batch.n_scored or graph_gain > graph_tolerance:
+                self._report(position, f"all subjects, gain {gain:.1e}")
             position.history.append(step.objective + (blockmodel.bound if blockmodel else 0))
-            if gain <= self.tol or len(position.history) >= self.max_iter:
+            if gain <= self.tol or position.n_iter >= self.max_iter:
                 return step, gain
-            if step.gain > self.tol * batch.n_scored:
-                step = self._advance(position, partial(self.em.step, batch=batch, weights=weights), step)
-            if blockmodel and self.coupling.joint:
+            if blockmodel and self.coupling.joint and graph_gain > graph_tolerance:
                 affinity = self.coupling.affinity(step)
                 for _ in range(_SWEEPS_PER_ROUND):
                     position.graph_gain = blockmodel.sweep(affinity)
-                    if position.graph_gain <= GRAPH_TOLERANCE_RATIO * self.tol:
+                    if position.graph_gain <= graph_tolerance:
                         break
                 weights = self.coupling.weights()
                 step = self.em.step(position.mixture, batch, weights)
-            self._report(position, f"all data, gain {gain:.1e}")
+            if step.gain > self.tol * batch.n_scored:
+                step = self._advance(position, step, batch, weights)
+            else:
+                position.n_iter += 1
 
-    def _advance(self, position: Position, evaluate: Any, step: Step) -> Step:
-        step, position.reach = accelerate(evaluate, step, position.reach, self.em.adaptation.slack)
+    def _batch(self, position: Position, index: Ints) -> Batch:
+        return Batch(self.sequences, index, position.mixture.identities.factor.shape)
+
+    def _advance(self, position: Position, step: Step, batch: Batch, weights: Floats) -> Step:
+        evaluate = partial(self.em.step, batch=batch, weights=weights)
+        step, position.reach = accelerate(evaluate, step, position.reach, self.em.adaptation)
         position.mixture = step.mixture
+        position.n_iter += 1
         return step
 
     def _report(self, position: Position, status: str) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from .. import backend
 from .._storage import record
 from .._types import Floats, Ints
-from .adaptation import Adaptation, Identities
+from .adaptation import Adaptation, Identities, bounded_factor
 
 # Sequences adapted at once, times K D^2: bounds the memory of a step.
 _BLOCK_VALUES = 2_000_000
@@ -41,6 +41,7 @@ class Mixture:
         factor = factor.reshape(old.factor.shape)
         diagonal = np.einsum("kii->ki", factor)
         diagonal[:] = np.exp(np.minimum(diagonal, 5))
+        factor = old.factor if np.allclose(factor, old.factor, 1e-12, 0) else bounded_factor(factor)
         table = softmax(table.reshape(self.table.shape), axis=1)[0]
         return Mixture(Identities(mean.reshape(old.mean.shape), factor), table)
 

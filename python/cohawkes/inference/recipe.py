@@ -20,6 +20,7 @@ class Recipe:
     n_communities: int | None = None
     inference: str = "collapsed"
     coupling: str = "learned"
+    degree_corrected: bool = True
     joint: bool = True
     alpha: float = 0.1
     concentration: float = 0.5

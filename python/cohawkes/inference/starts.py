@@ -9,7 +9,8 @@ import numpy as np
 from .. import backend
 from .._types import Floats, Ints
 from ..data.graph import Graph
-from .adaptation import Adaptation, Bayes, Identities
+from .adaptation import Adaptation
+from .points import standard_points
 
 _KMEANS_ROWS = 50_000
 
@@ -20,13 +21,11 @@ def start_identities(
     """Cluster the subjects by their posterior means under a broad prior around the pooled fit."""
     if count == 1:
         return centre[None]
-    mean, size = centre[None], len(centre)
-    broad = Identities(mean, 1.5 * np.eye(size)[None])
-    points = Bayes(adaptation.decay, 16).points(size)
+    broad, points = 1.5 * np.eye(len(centre)), standard_points(max(32, 4 * len(centre)), len(centre))
     first = backend.posterior(
-        sequences, mean, broad.factor, points, decay=adaptation.decay, stable=adaptation.stable
+        sequences, centre[None], broad[None], points, decay=adaptation.decay, stable=adaptation.stable
     )[1][0]
-    theta = centre + 1.5 * first
+    theta = centre + first @ broad
     centres = theta.mean(axis=0, keepdims=True)
     while len(centres) < count:  # halve the cluster that is longest along some axis
         nearest = _nearest(theta, centres)

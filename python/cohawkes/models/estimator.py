@@ -67,7 +67,7 @@ class Estimator(ABC, Generic[P]):
 
     @property
     def n_iter_(self) -> int:
-        return len(self.report_.history)
+        return self.report_.n_iter
 
     @property
     def at_boundary_(self) -> tuple[str, ...]:
@@ -179,8 +179,8 @@ def scale_columns(name: str, by_scale: Any) -> dict[str, Any]:
 def _describe_stop(report: FitReport) -> str:
     measure = f"optimality {report.optimality:.2g}, tolerance {report.tolerance:.2g}"
     if report.converged:
-        return f"Converged after {len(report.history)} iterations ({measure})."
-    return f"Not converged after {len(report.history)} iterations ({measure}); raise max_iter."
+        return f"Converged after {report.n_iter} iterations ({measure})."
+    return f"Not converged after {report.n_iter} iterations ({measure}); raise max_iter."
 
 
 def _describe_fit(report: FitReport, data: TrainingData) -> list[str]:

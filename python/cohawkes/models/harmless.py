@@ -50,6 +50,9 @@ class Harmless(MixtureModel):
         weight of the log-barrier. Choose `eta` on held-out events, with `cohawkes.evaluation`.
     alpha : float
         The Dirichlet prior on memberships; mean-field inference learns it from this start.
+    degree_corrected : bool
+        Under collapsed inference, scales the chance of an edge by both degrees, so that
+        communities tell who is linked to whom, and not how much.
     n_points : int
         Importance points for each subject and identity under "bayes".
     tol : float
@@ -75,7 +78,8 @@ class Harmless(MixtureModel):
         steps: int | None = None,
         nu: float = 0.0,
         alpha: float = 0.1,
-        n_points: int = 32,
+        degree_corrected: bool = True,
+        n_points: int = 64,
         tol: float = 1e-6,
         max_iter: int = 1000,
         progress: bool | None = None,
@@ -93,6 +97,7 @@ class Harmless(MixtureModel):
         self.steps = steps
         self.nu = nu
         self.alpha = alpha
+        self.degree_corrected = degree_corrected
         self.n_points = n_points
         self.tol = tol
         self.max_iter = max_iter
@@ -118,7 +123,7 @@ class Harmless(MixtureModel):
             steps=check_count("steps", steps, high=32),
             nu=check_number("nu", self.nu, below=1e6),
         )
-        bayes = partial(Bayes, n_points=check_count("n_points", self.n_points, 8, 4096))
+        bayes = partial(Bayes.of, n_points=check_count("n_points", self.n_points, 16, 2048))
         return Recipe(
             bayes if self.adaptation == "bayes" else gradient_steps,
             *check_timescales(self.decay, self.n_timescales),
@@ -127,6 +132,7 @@ class Harmless(MixtureModel):
             inference=self.inference,
             coupling=self.coupling,
             alpha=check_number("alpha", self.alpha, positive=True),
+            degree_corrected=bool(self.degree_corrected),
             batch_size=self.batch_size,
             tol=check_number("tol", self.tol),
             max_iter=check_count("max_iter", self.max_iter),

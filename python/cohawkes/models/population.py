@@ -100,7 +100,7 @@ class Population(ParticleProcess):
         return particles.reshape(*log_weights.shape, -1), log_weights
 
     def _values_per_sequence(self) -> int:
-        return self.parameters().size * (128 if self._narrows() else 8)
+        return self.parameters().size * (256 if self._narrows() else 8)
 
     def _narrows(self) -> bool:
         return isinstance(self.adaptation, Bayes)

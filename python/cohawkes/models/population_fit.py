@@ -14,7 +14,7 @@ from .._types import Floats, Ints
 from ..data.events import Events
 from ..data.graph import Graph
 from ..data.labels import locate, show
-from ..inference.adaptation import GradientSteps, Identities
+from ..inference.adaptation import MAX_SPREAD, GradientSteps, Identities
 from ..inference.blockmodel import Blockmodel, CollapsedBlockmodel
 from ..inference.checkpoint import Checkpoint
 from ..inference.meta_em import Coupling, MetaEM, Position, growing_batches
@@ -66,16 +66,43 @@ def fit_population(
         loop = MetaEM(em, sequences, coupling, batches, recipe.tol, recipe.max_iter, checkpoint, progress)
         step, optimality = loop.run(position)
 
-    population = _collect(recipe, em, step, events, graph, coupling)
     notes = [] if graph is None else [_describe_graph(graph, node)]
-    return population, FitReport(
+    if adaptation.learns_spread and step.log_likelihood < pooled.optimum.value + len(centre):
+        notes.append("The subjects do not differ detectably, so every identity is the pooled fit.")
+        em, step = _as_pooled(pooled, em, step)
+        optimality, at_boundary = pooled.optimum.optimality, pooled.at_boundary
+    else:
+        at_boundary = _boundaries(em, step.mixture.identities)
+    return _collect(recipe, em, step, events, graph, coupling), FitReport(
         converged=optimality <= recipe.tol,
         optimality=optimality,
         tolerance=recipe.tol,
+        n_iter=position.n_iter,
         history=np.array(position.history),
         log_likelihood=step.log_likelihood,
+        at_boundary=at_boundary,
         notes=tuple(notes),
     )
+
+
+def _as_pooled(pooled: PooledFit, em: MixtureEM, step: Step) -> tuple[MixtureEM, Step]:
+    """The same shapes, with no adaptation and every identity at the pooled fit."""
+    none = GradientSteps(em.adaptation.decay, "none", eta=1.0, steps=1, nu=0.0)
+    theta, old = none.coordinates(pooled.baseline, pooled.excitation, pooled.decay), step.mixture
+    identities = Identities(np.tile(theta, (len(old.identities.mean), 1)), 0 * old.identities.factor)
+    return replace(em, adaptation=none), step._replace(
+        mixture=Mixture(identities, np.full_like(old.table, 1 / old.table.shape[1])),
+        log_likelihood=pooled.optimum.value,
+        likelihood=np.ones_like(step.likelihood),
+        theta=np.tile(theta, (len(step.theta), 1)),
+    )
+
+
+def _boundaries(em: MixtureEM, identities: Identities) -> tuple[str, ...]:
+    widest = np.linalg.svd(identities.factor, compute_uv=False).max()
+    if em.adaptation.learns_spread and widest > 0.999 * MAX_SPREAD:
+        return (f"the spread within an identity ({MAX_SPREAD:g} in logs)",)
+    return ()
 
 
 def _match_graph(given: Any, events: Events) -> tuple[Graph | None, Ints]:
@@ -128,7 +155,7 @@ def _make_blockmodel(
     n_nodes, count = len(graph.nodes), recipe.n_communities or 1
     start = np.full((n_nodes, count), 1 / count) if resumed else start_memberships(graph, count, spectral_rng)
     if recipe.inference == "collapsed":
-        return CollapsedBlockmodel(graph, start, recipe.alpha)
+        return CollapsedBlockmodel(graph, start, recipe.alpha, recipe.degree_corrected)
     from ..inference.mean_field import MeanFieldBlockmodel
 
     size = recipe.batch_size

@@ -30,6 +30,7 @@ class FitReport:
     converged: bool
     optimality: float
     tolerance: float
+    n_iter: int
     history: Floats
     log_likelihood: float
     n_parameters: int | None = None
