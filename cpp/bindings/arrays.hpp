@@ -181,5 +181,6 @@ void bind_adaptation(py::module_& module);
 void bind_prediction(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_cascade(py::module_& module);
+void bind_cascade_prediction(py::module_& module);
 
 }  // namespace cohawkes

@@ -29,4 +29,6 @@ PYBIND11_MODULE(COHAWKES_MODULE, module) {
   bind_adaptation(module);
   bind_prediction(module);
   bind_graph(module);
+  bind_cascade(module);
+  bind_cascade_prediction(module);
 }

@@ -97,7 +97,7 @@ py::array waiting_times(const HeldSequences& held, Arg particles, Arg log_weight
   model.from_end(64, [&](Filter& filter, Index i) {
     for (Index q = 0; q < levels.size(); ++q) {
       waits.data[i * levels.size() + q] =
-          waiting_time([&](double wait) { return filter.look(wait); }, levels[q]);
+          waiting_time([&](double wait) { return filter.look(wait); }, -std::log1p(-levels[q]));
     }
   });
   return waits.array;

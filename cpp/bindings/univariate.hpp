@@ -7,19 +7,10 @@
 
 namespace cohawkes {
 
-inline constexpr double kSlowestDecay = 1 / kLargest;
-
 // Made on first use. Call with the GIL held.
 inline const Schedule& schedule_of(const HeldSequences& held) {
   if (!held.schedule) held.schedule = std::make_shared<const Schedule>(held.view);
   return *held.schedule;
-}
-
-inline int check_scales(const char* name, Index n_scales) {
-  if (n_scales < 1 || n_scales > kMaxScales) {
-    fail(name, " implies ", n_scales, " time scales; there must be 1 to ", kMaxScales);
-  }
-  return static_cast<int>(n_scales);
 }
 
 // Parameters of shape (N or 1, S, 1 + 2 P).

@@ -16,5 +16,14 @@ template <class... Parts>
 
 // Times and parameters stay below this, so that their products cannot overflow.
 inline constexpr double kLargest = 1e100;
+inline constexpr double kSlowestDecay = 1 / kLargest;
+inline constexpr int kMaxScales = 16;
+
+inline int check_scales(const char* name, long long n_scales) {
+  if (n_scales < 1 || n_scales > kMaxScales) {
+    fail(name, " implies ", n_scales, " time scales; there must be 1 to ", kMaxScales);
+  }
+  return static_cast<int>(n_scales);
+}
 
 }  // namespace cohawkes

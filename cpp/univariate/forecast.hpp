@@ -3,6 +3,7 @@
 
 #include "core/paths.hpp"
 #include "core/random.hpp"
+#include "core/waiting.hpp"
 #include "univariate/filter.hpp"
 
 namespace cohawkes {
@@ -51,21 +52,6 @@ inline double expected_count(Filter& filter, double horizon) {
     total += filter.weight(b) > 0.0 ? filter.weight(b) * count : Vec{};
   }
   return sum(total);
-}
-
-// When a hazard reaches -log(1 - level), or infinity; look(wait) gives an Outlook. The hazard must
-// be concave, so that Newton's method rises to the answer from below.
-template <class Look>
-double waiting_time(Look look, double level) {
-  const double target = -std::log1p(-level);
-  double wait = kSmallest;
-  for (int iteration = 0; iteration < 500; ++iteration) {
-    const Outlook outlook = look(wait);
-    if (target - outlook.hazard <= 1e-11 * target) return wait;
-    wait += (target - outlook.hazard) / outlook.rate;
-    if (!(wait < kLargest)) break;
-  }
-  return kInfinity;
 }
 
 // Exact simulation by generations: immigrants and the past's offspring first, then each event's

@@ -8,8 +8,6 @@
 
 namespace cohawkes {
 
-inline constexpr int kMaxScales = 16;
-
 template <class T>
 struct Memory {
   T r{}, r1{}, r2{};

@@ -134,11 +134,14 @@ class Mode(Adaptation):
     def importance_points(self, size: int) -> Floats:
         return np.empty((0, size))
 
+    def _n_wide(self, points: Floats) -> int:
+        return len(points) // 2 if self.decay is None else 0
+
     def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted:
         mean, factor = identities.mean, identities.factor
         points = self.importance_points(mean.shape[1])
         evidence, first, second = backend.posterior(
-            sequences, mean, factor, points, len(points) // 2, decay=self.decay, stable=self.stable
+            sequences, mean, factor, points, self._n_wide(points), decay=self.decay, stable=self.stable
         )
         return Adapted(evidence, mean[:, None] + first @ factor.swapaxes(1, 2), first, second)
 
@@ -154,8 +157,9 @@ class Mode(Adaptation):
 class Bayes(Mode):
     """Each subject has a posterior, under a Gaussian that is learned for each identity.
 
-    The first half of each set of points is placed around the subject's mode, and the second by the
-    prior. Prediction uses `fine_points`, as it must also cover what the future will show.
+    Points are placed around the subject's mode. A learned decay can give it further modes, so then
+    the second half is placed by the prior. Prediction uses `fine_points`, as it must also cover
+    what the future will show.
     """
 
     points: Floats
@@ -171,10 +175,12 @@ class Bayes(Mode):
 
     @classmethod
     def of(cls, decay: Floats | None, n_points: int) -> Bayes:
-        size = 3 if decay is None else 1 + len(decay)
-        count = max(n_points // 2, 4 * size)
-        sets = (standard_points(count, size), standard_points(min(4 * count, max(count, 512)), size))
-        return cls(decay, *(np.vstack([points, points[:, ::-1]]) for points in sets))
+        def make(count: int) -> Floats:
+            if decay is not None:
+                return standard_points(max(count, 8 * len(decay) + 8), 1 + len(decay))
+            return np.vstack([half := standard_points(count // 2, 3), half[:, ::-1]])
+
+        return cls(decay, make(n_points), make(max(n_points, min(4 * n_points, 1024))))
 
     def importance_points(self, size: int) -> Floats:
         return self.points
@@ -182,7 +188,7 @@ class Bayes(Mode):
     def particles(self, identities: Identities, past: backend.Sequences) -> tuple[Floats, Floats]:
         prior, points = (identities.mean, identities.factor), self.fine_points
         return backend.posterior_particles(
-            past, *prior, points, len(points) // 2, decay=self.decay, stable=self.stable
+            past, *prior, points, self._n_wide(points), decay=self.decay, stable=self.stable
         )
 
     def update(

@@ -141,7 +141,7 @@ def _away_from_boundary(pooled: PooledFit, sequences: backend.Sequences) -> tupl
     scales = Scales.of(sequences)
     grid, floor = scales.decay_grid(), 0.02 / len(pooled.decay)
     decay = np.clip(pooled.decay, grid[0], grid[-1])
-    return max(pooled.baseline, 0.01 * scales.rate), np.clip(pooled.excitation, floor, 2), decay
+    return max(pooled.baseline, 0.25 * scales.rate), np.clip(pooled.excitation, floor, 2), decay
 
 
 def _make_blockmodel(
