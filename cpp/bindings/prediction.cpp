@@ -126,7 +126,7 @@ py::tuple forecast(const HeldSequences& held, Arg particles, Arg log_weights, do
       counts[path] = std::ssize(simulator.draw(random, horizon));
       if (counts[path] > 1000) poll_interrupt();
     }
-    for (Index q = 0; q < levels.size(); ++q) out[q] = quantile(std::span(counts), levels[q]);
+    for (Index q = 0; q < levels.size(); ++q) out[q] = quantile(counts, n_paths, levels[q]);
   });
   return py::make_tuple(expected.array, quantiles.array);
 }
@@ -138,12 +138,12 @@ py::tuple simulate_future(const HeldSequences& held, Arg particles, Arg log_weig
   const Numbers given("horizon", horizon_in);
   const PerSequence horizon = given.within(0, kLargest).per_sequence(data.size());
   check_simulation(data.size(), n_paths, max_events);
-  const Index n_groups = data.size() * n_paths, chunk = std::clamp<Index>(n_groups / 64, 1, 1024);
+  const Index n_groups = data.size() * n_paths;
   Output<Index> offsets({n_groups + 1});
-  PathSet<double> paths(n_groups, chunk, max_events, offsets.data);
+  PathSet<double> paths(n_groups, max_events, offsets.data);
   {
     py::gil_scoped_release released;
-    parallel_ranges(n_groups, chunk, [&](Index from, Index to) {
+    paths.draw([&](Index from, Index to) {
       Filter filter(data.times.data(), model.particles);
       Simulator simulator(filter, max_events);
       for (Index group = from; group < to; ++group) {

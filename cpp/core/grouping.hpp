@@ -39,16 +39,15 @@ void sort_into_groups(Index n_rows, Index n_groups, GroupOf group, ValueOf value
   });
 }
 
-// Sorts items whose time(item) lies in [start, end] into sorted. Linear in their number when the
+// Sorts items, ordered first by time, whose time(item) lies in [start, end] into sorted. Linear in their number when the
 // times are spread out, as simulated ones are.
 template <class Item, class TimeOf>
 void sort_by_time(std::span<const Item> items, double start, double end, TimeOf time,
                   Item* sorted) {
   const Index n = std::ssize(items);
-  const auto earlier = [&](const Item& a, const Item& b) { return time(a) < time(b); };
   const double scale = static_cast<double>(n - 1) / (end - start);
   if (n < 32 || !(scale < kInfinity)) {
-    std::sort(sorted, std::copy(items.begin(), items.end(), sorted), earlier);
+    std::sort(sorted, std::copy(items.begin(), items.end(), sorted));
     return;
   }
   const auto bucket = [&](const Item& item) { return Index((time(item) - start) * scale); };
@@ -58,12 +57,12 @@ void sort_by_time(std::span<const Item> items, double start, double end, TimeOf 
   std::partial_sum(next.begin(), next.end(), next.begin());
   for (const Item& item : items) sorted[next[bucket(item)]++] = item;
   for (Index b = 0, from = 0; crowded && b < n; from = next[b++]) {
-    if (next[b] - from > 64) std::sort(sorted + from, sorted + next[b], earlier);
+    if (next[b] - from > 64) std::sort(sorted + from, sorted + next[b]);
   }
   for (Index j = 1; j < n; ++j) {
     const Item item = sorted[j];
     Index place = j;
-    for (; place > 0 && earlier(item, sorted[place - 1]); --place) sorted[place] = sorted[place - 1];
+    for (; place > 0 && item < sorted[place - 1]; --place) sorted[place] = sorted[place - 1];
     sorted[place] = item;
   }
 }

@@ -57,16 +57,22 @@ class Births {
   Item* data_ = nullptr;
 };
 
-// Paths drawn by parallel tasks, each sorted by time; task t draws the groups from t * chunk on.
+// Paths drawn by parallel tasks, each sorted by time.
 template <class Item>
 class PathSet {
  public:
-  PathSet(Index n_groups, Index chunk, Index max_events, Index* offsets)
-      : parts_(n_chunks(n_groups, chunk)),
-        n_groups_(n_groups),
-        chunk_(chunk),
+  PathSet(Index n_groups, Index max_events, Index* offsets)
+      : n_groups_(n_groups),
+        chunk_(std::clamp<Index>(n_groups / 64, 1, 1024)),
         max_events_(max_events),
+        parts_(n_chunks(n_groups, chunk_)),
         offsets_(offsets) {}
+
+  // Calls run(from, to), which must add the paths of those groups in order.
+  template <class F>
+  void draw(F run) {
+    parallel_ranges(n_groups_, chunk_, run);
+  }
 
   template <class TimeOf>
   void add(Index group, std::span<const Item> path, double horizon, TimeOf time) {
@@ -93,17 +99,18 @@ class PathSet {
   }
 
  private:
-  std::vector<std::vector<Item>> parts_;
   Index n_groups_, chunk_, max_events_;
+  std::vector<std::vector<Item>> parts_;
   Index* offsets_;
   std::atomic<Index> total_{0};
 };
 
-// The smallest count with at least the share `level` of the paths at or below it.
-template <class Count>
-Count quantile(std::span<Count> counts, double level) {
-  const Index n = std::ssize(counts);
-  const Index rank = std::clamp<Index>(Index(std::ceil(level * double(n) - 1e-9)) - 1, 0, n - 1);
+// The smallest count with at least the share `level` of the paths at or below it. Paths missing
+// from `counts` had no events.
+inline Index quantile(std::vector<Index>& counts, Index n_paths, double level) {
+  const Index place = std::clamp<Index>(Index(std::ceil(level * double(n_paths) - 1e-9)), 1, n_paths);
+  const Index rank = place - 1 - (n_paths - std::ssize(counts));
+  if (rank < 0) return 0;
   std::nth_element(counts.begin(), counts.begin() + rank, counts.end());
   return counts[rank];
 }

@@ -1,5 +1,8 @@
 """Checks of settings, with messages that name them."""
 
+from __future__ import annotations
+
+import os
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -9,6 +12,11 @@ import numpy as np
 from ._types import Floats, Seed
 
 MAX_TIMESCALES = 16
+MAX_GROUPS = 64  # identities, communities, and the rank of a coarse model
+
+
+class TooLargeError(ValueError, MemoryError):
+    """The input is past a size limit."""
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
@@ -56,6 +64,16 @@ def check_timescales(decay: Any, n_timescales: Any) -> tuple[Floats | None, int]
     if count not in (1, len(fixed)):
         raise ValueError(f"n_timescales={count} disagrees with the {len(fixed)} values of decay")
     return fixed, len(fixed)
+
+
+def check_memory(needed: int, what: str, remedy: str) -> None:
+    """Refuse at once what would take more than half of this machine's memory."""
+    allowed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    if needed > allowed:
+        raise TooLargeError(
+            f"{what} needs about {needed / 1e9:,.0f} GB, over the limit of {allowed / 1e9:,.0f} GB "
+            f"(half of this machine's memory); {remedy}"
+        )
 
 
 def draw_seed(random_state: Seed) -> int:

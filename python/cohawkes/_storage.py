@@ -13,6 +13,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from ._files import atomic_write
 
@@ -81,6 +82,8 @@ def _encode(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
     if _RECORDS.get(type(value).__name__) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"record": [type(value).__name__, _encode(fields, arrays)]}
+    if isinstance(value, pd.DataFrame):
+        return {"table": _encode([value.to_numpy(), *map(np.asarray, value.axes)], arrays)}
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype == object:
@@ -108,6 +111,8 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
             return bytes.fromhex(body)
         case "record":
             return _RECORDS[body[0]](**_decode(body[1], archive))
+        case "table":
+            return pd.DataFrame(*_decode(body, archive))
         case "labels":
             return np.fromiter(_decode(body, archive), object, len(body))
         case "array":  # read whole, so that its checksum is verified

@@ -1,4 +1,4 @@
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -147,3 +147,63 @@ def non_edge_pairs(
     expected_log: ArrayLike,
     log_block: ArrayLike,
 ) -> tuple[Floats, Floats, Floats, float]: ...
+
+# (baseline, sender, receiver or None, own)
+_Factors: TypeAlias = tuple[Floats, Floats, Floats | None, Floats]
+
+class Cascades:
+    def __init__(
+        self,
+        sequences: Sequences,
+        source: ArrayLike,
+        n_sources: int,
+        *,
+        exposure: tuple[ArrayLike, ArrayLike, ArrayLike, ArrayLike] | None = None,
+        gate: str = "all",
+        discrete: bool = False,
+        weights: ArrayLike | None = None,
+    ) -> None: ...
+    @property
+    def counts(self) -> Floats: ...
+    @property
+    def exposure(self) -> Floats: ...
+    def recursion(self, decay: float) -> Floats: ...
+
+class CascadeLikelihood:
+    def __init__(
+        self,
+        cascades: Cascades,
+        decay: ArrayLike,
+        shares: ArrayLike | None = None,
+        *,
+        kernel_gradient: bool = False,
+    ) -> None: ...
+    def value(self, factors: _Factors) -> float: ...
+    def gradient(self, factors: _Factors) -> tuple[float, _Factors, Floats | None, Floats | None]: ...
+    def curvature(self, factors: _Factors) -> _Factors: ...
+    def solve_vanilla(
+        self,
+        baseline: ArrayLike,
+        excitation: ArrayLike,
+        *,
+        allowed: ArrayLike | None = None,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        tolerance: float = 1e-9,
+        max_iter: int = 100,
+        least_baseline: float = 0.0,
+    ) -> tuple[Floats, Floats, Floats, int]: ...
+
+class CascadePredictor:
+    def __init__(
+        self, cascades: Cascades, factors: _Factors, decay: ArrayLike, shares: ArrayLike | None = None
+    ) -> None: ...
+    def event_terms(self) -> tuple[Floats, Floats]: ...
+    def outlook(self, time: ArrayLike) -> tuple[Floats, Floats]: ...
+    def next_times(self, levels: ArrayLike) -> Floats: ...
+    def count_quantiles(
+        self, horizon: ArrayLike, levels: ArrayLike, n_paths: int, seed: int, max_events: int
+    ) -> Ints: ...
+    def simulate(
+        self, horizon: ArrayLike, n_paths: int, seed: int, max_events: int
+    ) -> tuple[Floats, Ints, Ints]: ...

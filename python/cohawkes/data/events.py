@@ -106,7 +106,7 @@ class Events:
         start: Time,
         end: Time,
         *,
-        step: float | None,
+        step: Duration | None,
         unit: str | None,
         sources: Labels | None,
         exposure: Exposure | None,
@@ -241,6 +241,21 @@ class Events:
             raise ValueError(f"{name} names {show(label)}, which is not a sequence of the events")
         return index
 
+    def per_sequence(self, name: str, values: Column) -> tuple[Ints, Any]:
+        """The positions of the sequences that `values` speaks of, and the values as a column.
+
+        A Series is matched by label, unless its index is the default one; the rest go by position.
+        """
+        index = np.arange(self.n_sequences)
+        if isinstance(values, pd.Series) and not (isinstance(values.index, pd.RangeIndex) and values.index.equals(pd.Index(index)) and values.index.name is None):
+            index = self.positions(name, values.index)
+            if not values.index.is_unique:
+                raise ValueError(f"{name} names {show(values.index[values.index.duplicated()][0])} twice")
+        column = as_column(name, values if np.ndim(values) else [values])
+        if len(column) != len(index):
+            raise ValueError(f"{name} has {len(column)} values for {len(index)} sequences")
+        return index, column
+
     def to_frame(self) -> pd.DataFrame:
         """One row for each event: sequence, [source,] time."""
         table = {"sequence": np.repeat(self.sequences, self.lengths)}
@@ -270,6 +285,9 @@ class Events:
             f"{self.describe_windows()}>"
         )
 
+    def __sizeof__(self) -> int:
+        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "packed"}
 
@@ -290,8 +308,8 @@ class Events:
         return np.where(self.lengths > 0, found, otherwise)
 
     def _set_windows(self, start: Time, end: Time) -> None:
-        given_start = self._per_sequence("start", None if _is_word(start, "first") else start)
-        given_end = self._per_sequence("end", None if _is_word(end, "last") else end)
+        given_start = self._window_edge("start", None if _is_word(start, "first") else start)
+        given_end = self._window_edge("end", None if _is_word(end, "last") else end)
         self._opens_at_first = np.isnan(given_start)
         self._closes_at_last = np.full(self.n_sequences, _is_word(end, "last"))
         first = self._edge_times(self.offsets[:-1], np.nan)
@@ -303,7 +321,7 @@ class Events:
         default_end = np.where(self._closes_at_last, self.last_time, latest)
         self.end = np.where(np.isnan(given_end), default_end, given_end)
 
-    def _per_sequence(self, name: str, value: Time) -> Floats:
+    def _window_edge(self, name: str, value: Time) -> Floats:
         """A start or end as one float for each sequence, NaN where it is not given."""
         result = np.full(self.n_sequences, np.nan)
         if _is_mapping(value):

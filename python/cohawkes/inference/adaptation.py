@@ -126,10 +126,9 @@ class GradientSteps(Adaptation):
         return Identities(old.mean + np.array(steps), old.factor), sum(gains)
 
 
-@record
 @dataclass(frozen=True)
-class Mode(Adaptation):
-    """Each subject takes its posterior mode under a fixed spread: a penalty on its distance."""
+class _GaussianPrior(Adaptation):
+    """Subjects are drawn from a Gaussian around their identity."""
 
     def importance_points(self, size: int) -> Floats:
         return np.empty((0, size))
@@ -145,16 +144,29 @@ class Mode(Adaptation):
         )
         return Adapted(evidence, mean[:, None] + first @ factor.swapaxes(1, 2), first, second)
 
+
+@record
+@dataclass(frozen=True)
+class Mode(_GaussianPrior):
+    """Each subject takes its posterior mode under a fixed spread: a penalty on its distance.
+
+    Unless it `moves`, the identity stays at the pooled fit.
+    """
+
+    moves: bool
+
     def update(
         self, old: Identities, centre: Floats, count: Floats, vector: Floats, matrix: Floats
     ) -> tuple[Identities, float]:
+        if not self.moves:
+            return old, 0.0
         shift, gain = _whitened_shift(old, centre, count, vector)
         return Identities(old.mean + _times(old.factor, shift), old.factor), gain
 
 
 @record
 @dataclass(frozen=True)
-class Bayes(Mode):
+class Bayes(_GaussianPrior):
     """Each subject has a posterior, under a Gaussian that is learned for each identity.
 
     Points are placed around the subject's mode. A learned decay can give it further modes, so then

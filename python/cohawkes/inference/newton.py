@@ -16,6 +16,12 @@ class Optimum(NamedTuple):
     # The gain that one more step is expected to bring.
     optimality: float
     history: list[float]
+    # Steps of an inner solver, which leave no history.
+    inner_steps: int = 0
+
+    @property
+    def n_iter(self) -> int:
+        return max(len(self.history) - 1, self.inner_steps)
 
 
 def ascent_step(gradient: Floats, curvature: Floats, radius: float) -> tuple[Floats, float]:

@@ -34,6 +34,9 @@ class Estimator(ABC, Generic[P]):
     def _parameter_table(self) -> pd.DataFrame:
         """The body of `summary()`."""
 
+    def _summary_lines(self) -> list[str]:
+        return []
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
@@ -97,6 +100,7 @@ class Estimator(ABC, Generic[P]):
         lines = [repr(self)]
         if self._report is not None and self._training is not None:
             lines += _describe_fit(self._report, self._training)
+        lines += self._summary_lines()
         if self.explosive_:
             lines.append(f"Explosive: the branching ratio is {self.branching_ratio_:.4g}.")
         table.lines = tuple(lines)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from .._options import check_choice, check_count, check_number, check_timescales
+from .._options import MAX_GROUPS, check_choice, check_count, check_number, check_timescales
 from .._types import Seed
 from ..inference.adaptation import Bayes, GradientSteps
 from ..inference.recipe import Recipe
 from .mixture_model import MixtureModel
 
 ADAPTATIONS = ("bayes", "none", "maml", "fomaml", "reptile")
-MAX_GROUPS = 64
 
 
 class Harmless(MixtureModel):

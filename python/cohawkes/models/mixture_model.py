@@ -11,6 +11,7 @@ import pandas as pd
 
 from .._types import Floats
 from ..data.events import Events
+from ..inference.information import identity_errors
 from ..inference.recipe import Recipe
 from ..inference.runtime import single_threaded_blas
 from .estimator import scale_columns
@@ -83,6 +84,19 @@ class MixtureModel(Model[Population]):
         table |= _parameter_columns(found.parameters)
         table |= {f"{name}_{k}": x for name, values in shares.items() for k, x in enumerate(values.T)}
         return pd.DataFrame(table, pd.Index(found.labels, name="sequence", tupleize_cols=False))
+
+    def standard_errors(self, events: Events) -> pd.DataFrame:
+        """Of each identity's parameters, from the subjects' scores on the training events.
+
+        Valid with adaptation "bayes", "none" or "maml", given the memberships, and only while the
+        identities are well apart.
+        """
+        process = self._for(events)
+        with single_threaded_blas():
+            errors = identity_errors(process.adaptation, process.identities, events.packed, process._log_prior(events))
+        estimates, spreads = (pd.DataFrame(_parameter_columns(x)).stack() for x in (process.parameters(), errors))
+        table = pd.DataFrame({"estimate": estimates, "standard_error": spreads})
+        return table.rename_axis(["identity", "parameter"]).reset_index()
 
     def _by_scale(self, part: int) -> Floats:
         values = np.split(self.process_.parameters()[:, 1:], 2, axis=1)[part]

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._options import check_count, check_number, draw_seed
+from .._options import TooLargeError, check_count, check_number, draw_seed
 from .._types import Column, Duration, Floats, Labels, Seed, Time
 from ..backend import MAX_EVENTS
 from ..data.events import Events
-from ..data.labels import as_column, show
+from ..data.labels import show
 from .estimator import Estimator, P, check_is_events
 
 if TYPE_CHECKING:
     from ..data.exposure import Exposure
+
+
+MAX_ROWS = 50_000_000
 
 
 class KSTest(NamedTuple):
@@ -31,8 +34,7 @@ class Model(Estimator[P]):
 
     def log_likelihood(self, events: Events, since: Time = None) -> float:
         """The total log-density of the events; with `since`, of those from then on, given the past."""
-        scores = self._for(events).log_likelihood(events, _since(events, since))
-        return float(scores.sum())
+        return self._for(events).total_log_likelihood(events, _since(events, since))
 
     def sequence_scores(self, events: Events, since: Time = None) -> pd.Series:
         """`log_likelihood`, sequence by sequence."""
@@ -53,16 +55,8 @@ class Model(Estimator[P]):
         sequence, as `Events.hold_out_last` returns. The result is in the order of `times`.
         """
         process = self._for(events)
-        index = np.arange(events.n_sequences)
-        if isinstance(times, Mapping):
-            times = pd.Series(times)
-        if isinstance(times, pd.Series) and not (
-            times.index.equals(pd.Index(index)) and times.index.name is None
-        ):
-            index = events.positions("times", times.index)
-        given = events.clock.to_floats("times", as_column("times", np.atleast_1d(times)))
-        if len(given) != len(index) or len(np.unique(index)) < len(index):
-            raise ValueError(f"times must hold one time for each of the {len(index)} sequences")
+        index, column = events.per_sequence("times", pd.Series(times) if isinstance(times, Mapping) else times)
+        given = events.clock.to_floats("times", column)
         last = events.last_time
         # Datetimes come back rounded to the microsecond, which must not break a tie.
         given = np.where(np.isclose(given, last[index], rtol=1e-15, atol=0), last[index], given)
@@ -91,6 +85,7 @@ class Model(Estimator[P]):
         the share `level`. `exposure` replaces the events' own for the future.
         """
         process = self._for(events)
+        _check_rows(events, process.source_labels(), 1, "pass events.select(...)")
         tail = (1 - check_number("level", level, positive=True, below=1)) / 2
         expected, bounds = process.forecast(
             _with_exposure(events, exposure),
@@ -131,33 +126,35 @@ class Model(Estimator[P]):
         n_sequences: int = 1,
         *,
         start: Time = 0.0,
+        step: Duration | None = None,
         exposure: Exposure | None = None,
         random_state: Seed = None,
         max_events: int = MAX_EVENTS,
     ) -> Events:
         """New sequences on [start, end] with no history, labelled from 0.
 
-        Stops with an error after `max_events` events in all.
+        `step` defaults to that of the fitted events. Stops with an error after `max_events` events in all.
         """
-        process = self.process_
+        fitted = self._training
         empty = Events.blank(
             check_count("n_sequences", n_sequences),
             start,
             end,
-            step=self._step(),
-            unit=self._training.unit if self._training else None,
-            sources=process.source_labels(),
+            step=fitted.step if fitted and step is None else step,
+            unit=fitted.unit if fitted else None,
+            sources=self.process_.source_labels(),
             exposure=exposure,
         )
         opening = copy.copy(empty)
         opening.end = empty.start - (empty.step or 0)
-        paths = process.simulate(
+        paths = self._for(empty).simulate(
             opening,
             empty.end - opening.end,
             1,
             draw_seed(random_state),
             check_count("max_events", max_events),
         )
+        np.minimum(paths.time, empty.end[0], out=paths.time)  # against rounding at the very end
         return empty.filled(*paths)
 
     def simulate_future(
@@ -199,12 +196,7 @@ class Model(Estimator[P]):
         else:
             grid = np.sort(events.clock.to_floats("times", times))
         sources = process.source_labels()
-        n_rows = events.n_sequences * len(grid) * (1 if sources is None else len(sources))
-        if n_rows > MAX_EVENTS:
-            raise ValueError(
-                f"the table would have {n_rows:,} rows, over the limit of {MAX_EVENTS:,}; "
-                "pass fewer times, or events.select(...)"
-            )
+        _check_rows(events, sources, len(grid), "pass fewer times, or events.select(...)")
         rates = process.intensity(events, grid)
         rates[grid < events.start[:, None]] = np.nan
         keys = {"sequence": events.sequences, "time": events.clock.from_floats(grid)}
@@ -239,10 +231,6 @@ class Model(Estimator[P]):
         distance = float(np.abs(uniform - (np.arange(n) + 0.5) / n).max() + 0.5 / n)
         return KSTest(distance, float(kstwo.sf(distance, n)), n)
 
-    def _step(self) -> float | None:
-        """The width of the bins that the model was made for."""
-        return self._training.step if self._training else None
-
     def _for(self, events: Events) -> P:
         """The process, once it is known to suit these events."""
         process = self.process_
@@ -256,11 +244,22 @@ class Model(Estimator[P]):
                 raise ValueError(f"the model counts time in {fitted.unit}; pass unit={fitted.unit!r}")
             if fitted.step != events.step:
                 raise ValueError(f"events has step={events.step}, but the model step={fitted.step}")
+            if fitted.has_exposure != (events.exposure is not None):
+                raise ValueError(
+                    f"the model was fitted {'with' if fitted.has_exposure else 'without'} exposure, "
+                    "which changes what its baseline means; pass the same here"
+                )
         return process
 
 
 def _since(events: Events, since: Time) -> float | None:
     return None if since is None else events.clock.to_float("since", since)
+
+
+def _check_rows(events: Events, sources: Labels | None, each: int, remedy: str) -> None:
+    n_rows = events.n_sequences * each * (1 if sources is None else len(sources))
+    if n_rows > MAX_ROWS:
+        raise TooLargeError(f"the table would have {n_rows:,} rows, over the limit of {MAX_ROWS:,}; {remedy}")
 
 
 def _sequence_index(events: Events) -> pd.Index:
@@ -270,10 +269,10 @@ def _sequence_index(events: Events) -> pd.Index:
 def _with_exposure(events: Events, exposure: Exposure | None) -> Events:
     if exposure is None:
         return events
-    if events.sources is None:
-        raise ValueError("exposure describes sources, but the events have none")
+    if events.exposure is None:
+        raise ValueError("exposure continues that of the events, but they have none")
     changed = copy.copy(events)
-    changed.exposure = exposure if events.exposure is None else events.exposure.followed_by(exposure)
+    changed.exposure = events.exposure.followed_by(exposure)
     return changed
 
 

@@ -183,6 +183,10 @@ class Univariate(ParticleProcess):
     def branching_ratio(self) -> float:
         return float(self.excitation.sum())
 
+    def total_log_likelihood(self, events: Events, since: float | None) -> float:
+        scored = events.packed if since is None else events.split_packed(since)[1]
+        return backend.log_likelihood(scored, self.baseline, self.excitation, self.decay)
+
     def _log_prior(self, events: Events) -> Floats:
         return np.empty((events.n_sequences, 0))
 

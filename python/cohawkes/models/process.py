@@ -47,6 +47,9 @@ class Process(ABC):
     def log_likelihood(self, events: Events, since: float | None) -> Floats:
         """(N,) log-densities of each window from `since` on, given what came before."""
 
+    def total_log_likelihood(self, events: Events, since: float | None) -> float:
+        return float(self.log_likelihood(events, since).sum())
+
     @abstractmethod
     def next_event_log_density(self, events: Events, times: Floats) -> Floats:
         """(N,) log-densities of the next event, at any source, counted from `events.last_time`."""

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .._types import Floats
 from ..data.events import Events
+from ..inference.newton import Optimum
 from .._storage import record
 
 
@@ -37,6 +38,13 @@ class FitReport:
     at_boundary: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, optimum: Optimum, tolerance: float, log_likelihood: float, **more: Any) -> FitReport:
+        """From an optimum whose optimality is per event."""
+        optimality, history = float(optimum.optimality), np.array(optimum.history)
+        converged = optimality <= tolerance
+        return cls(converged, optimality, tolerance, optimum.n_iter, history, float(log_likelihood), **more)
+
 
 @record
 @dataclass(frozen=True)
@@ -48,6 +56,7 @@ class TrainingData:
     windows: str
     unit: str | None
     step: float | None
+    has_exposure: bool
     rounding: str | None
 
     @classmethod
@@ -58,6 +67,7 @@ class TrainingData:
             events.describe_windows(),
             events.clock.unit,
             events.step,
+            events.exposure is not None,
             _describe_rounding(events),
         )
 

@@ -1,0 +1,133 @@
+"""The HARMLESS paper's baselines, and a model without contagion.
+
+Each fits, scores, forecasts and saves like `Harmless`. All but `TwoStep` ignore the graph.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ._options import MAX_GROUPS, check_count, check_number
+from .data.events import Events
+from .inference.adaptation import GradientSteps, Mode
+from .inference.recipe import Recipe
+from .models.gamma_poisson import LARGEST_SHAPE, GammaRates, fit_gamma_rates
+from .models.harmless import Harmless
+from .models.mixture_model import MixtureModel
+from .models.model import Model
+from .models.report import FitReport
+
+_UNADAPTED = partial(GradientSteps, rule="none", eta=1.0, steps=1, nu=0.0)
+
+
+class MLECom(MixtureModel):
+    """One Hawkes process for all sequences: `Hawkes()` with the interface of `Harmless`."""
+
+    def __init__(self) -> None:
+        pass
+
+    def _recipe(self) -> Recipe:
+        return Recipe(_UNADAPTED, None, 1, tol=1e-10)
+
+
+class MLESep(MixtureModel):
+    """A separate Hawkes process for each sequence.
+
+    A few events often have no finite maximum, so the log-parameters are held near the pooled fit by
+    a vague Gaussian with the standard deviation `spread`.
+    """
+
+    def __init__(self, spread: float = 10.0) -> None:
+        self.spread = spread
+
+    def _recipe(self) -> Recipe:
+        spread = check_number("spread", self.spread, positive=True, below=100)
+        return Recipe(partial(Mode, moves=False), None, 1, spread=spread)
+
+
+class MTL(MixtureModel):
+    """Multi-task learning: each sequence's own process, held near a common one.
+
+    Maximises the log-likelihoods minus `penalty / 2` times the squared distances between each
+    sequence's log-parameters and the common ones.
+    """
+
+    def __init__(self, penalty: float = 4.0) -> None:
+        self.penalty = penalty
+
+    def _recipe(self) -> Recipe:
+        if not 1e-4 <= check_number("penalty", self.penalty):
+            raise ValueError(f"penalty={self.penalty} must be at least 1e-4; for none use MLESep")
+        return Recipe(partial(Mode, moves=True), None, 1, spread=self.penalty**-0.5)
+
+
+class DMHP(MixtureModel):
+    """A Dirichlet mixture of Hawkes processes, fitted by EM.
+
+    `concentration` is the prior's pseudo-count for each component.
+    """
+
+    def __init__(self, n_identities: int = 3, concentration: float = 1.0) -> None:
+        self.n_identities = n_identities
+        self.concentration = concentration
+
+    def _recipe(self) -> Recipe:
+        return Recipe(
+            _UNADAPTED,
+            None,
+            1,
+            n_identities=check_count("n_identities", self.n_identities, high=MAX_GROUPS),
+            concentration=check_number("concentration", self.concentration, positive=True),
+        )
+
+
+class TwoStep(Harmless):
+    """`Harmless` with the blockmodel fitted first, from the graph alone, and then held fixed."""
+
+    def _recipe(self) -> Recipe:
+        return replace(super()._recipe(), joint=False)
+
+
+class GammaPoisson(Model[GammaRates]):
+    """Each subject is a Poisson process, with a rate drawn from a gamma distribution.
+
+    Pooled, such sequences look contagious though they are not: hold every claim of excitation
+    against this model.
+    """
+
+    _TOLERANCE = 1e-10
+
+    def __init__(self) -> None:
+        pass
+
+    def fit(self, events: Events, graph: Any = None) -> Self:
+        self._check_fit_events(events, univariate=True)
+        process, optimum = fit_gamma_rates(events.packed, self._TOLERANCE, 200)
+        flags = ("shape (the rates do not differ)",) if process.shape > 0.01 * LARGEST_SHAPE else ()
+        report = FitReport.of(optimum, self._TOLERANCE, optimum.value, n_parameters=2, at_boundary=flags)
+        return self._finish_fit(events, process, report)
+
+    @property
+    def baseline_(self) -> float:
+        """The mean rate."""
+        return self.process_.shape / self.process_.exposure
+
+    @property
+    def shape_(self) -> float:
+        """The gamma distribution's shape: 1 over the squared coefficient of variation."""
+        return self.process_.shape
+
+    @property
+    def excitation_(self) -> float:
+        return self.branching_ratio_
+
+    def _parameter_table(self) -> pd.DataFrame:
+        return pd.DataFrame({"baseline": self.baseline_, "shape": self.shape_}, np.array(["estimate"]))
+
+
+MODELS = (MLECom, MLESep, MTL, DMHP, TwoStep, GammaPoisson)

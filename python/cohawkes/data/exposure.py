@@ -1,0 +1,115 @@
+"""How large each source is, and when it is active."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._types import Bools, Column, Floats, Ints, Labels
+from .clock import Clock
+from .labels import as_column, check_lengths, encode, locate, show
+
+if TYPE_CHECKING:
+    from .events import Events
+
+
+class Exposure:
+    """Sizes and gates: a source's baseline is a rate per unit of its size.
+
+    A row holds from its time until that source's next row, and the last one for ever. Before its
+    first row a source is inactive. In discrete time a bin takes the values in force at its time.
+
+    Parameters
+    ----------
+    source : column of labels
+    time : column of numbers or datetimes, like the events' times
+    size : column of numbers, not negative
+    active : column of booleans, optional
+        By default a source is active while its size is above 0.
+    """
+
+    def __init__(self, source: Column, time: Column, size: Column, active: Column | None = None) -> None:
+        source, time = as_column("source", source), as_column("time", time)
+        size, active = _numbers("size", size), None if active is None else _numbers("active", active)
+        check_lengths(source=source, time=time, size=size, active=active)
+        if not len(time):
+            raise ValueError("the exposure table has no rows")
+        self.sources, code = encode("source", source)
+        moments = Clock.of("time", time).to_floats("time", time)
+        for name, values, valid, rule in (
+            ("size", size, (size >= 0) & (size <= 1e50), "sizes must be finite and not negative"),
+            ("active", active, active is None or np.isin(active, (0, 1)), "it must be true or false"),
+        ):
+            if not np.all(valid):
+                row = int(np.argmin(valid))
+                label = show(self.sources[code[row]])
+                raise ValueError(f"{name} is {values[row]} in row {row} (source {label}); {rule}")
+        order = np.lexsort((moments, code))
+        self._code, self._time, self._size = code[order], time[order], size[order]
+        self._active = self._size > 0 if active is None else active[order] > 0
+        repeated = (np.diff(self._code) == 0) & (np.diff(moments[order]) == 0)
+        clash = np.flatnonzero(repeated & ((np.diff(self._size) != 0) | np.diff(self._active)))
+        if len(clash):
+            raise ValueError(
+                f"rows {order[clash[0]]} and {order[clash[0] + 1]} give source "
+                f"{show(self.sources[self._code[clash[0]]])} different values at {self._time[clash[0]]}"
+            )
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = {"time": self._time, "size": self._size, "active": self._active}
+        return pd.DataFrame({"source": self.sources[self._code], **columns})
+
+    def followed_by(self, later: Exposure) -> Exposure:
+        """These rows, with each source that `later` names taken over from its first row there."""
+        old, new = self.to_frame(), later.to_frame()
+        match = locate(later.sources, self.sources)[self._code]
+        takeover = new["time"].iloc[np.searchsorted(later._code, match)].array
+        if (known := locate(self.sources, later.sources)[later._code]).min() >= 0:
+            new["source"] = self.sources[known]
+        both = pd.concat([old[(match < 0) | (old["time"].array < takeover)], new])
+        return Exposure(*(both[name] for name in both.columns))
+
+    def rows(self, events: Events, sources: Labels) -> tuple[Ints, Floats, Floats, Bools]:
+        """(offsets, time, size, active) for these sources, on the time axis of `events.packed`."""
+        position = locate(self.sources, sources)
+        if (position < 0).any():
+            raise ValueError(
+                f"exposure lacks source {show(sources[np.argmin(position)])}; give it at least one row"
+            )
+        begin, stop = (np.searchsorted(self._code, position, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        offsets = np.concatenate([[0], np.cumsum(stop - begin)])
+        chosen = np.repeat(begin - offsets[:-1], stop - begin) + np.arange(offsets[-1])
+        times = events.clock.to_floats("exposure time", self._time)[chosen]
+        return offsets, events.to_core("time", times, round_up=True), self._size[chosen], self._active[chosen]
+
+    def check_events(self, events: Events, times: Floats, source: Ints) -> None:
+        """Refuse an event at an inactive source; `times` and `source` are in the caller's order."""
+        assert events.sources is not None
+        offsets, row_time, _, active = self.rows(events, events.sources)
+        knots = np.unique(row_time)
+        row_source = np.repeat(np.arange(len(events.sources)), np.diff(offsets))
+        keys = row_source * (len(knots) + 1) + np.searchsorted(knots, row_time, "right")
+        segment = np.searchsorted(knots, events.to_core("time", times), "right")
+        row = np.searchsorted(keys, source.astype(np.int64) * (len(knots) + 1) + segment, "right") - 1
+        allowed = (row >= offsets[source]) & active[row]
+        if not allowed.all():
+            bad = np.argmin(allowed)
+            raise ValueError(
+                f"the event in row {bad} is at source {show(events.sources[source[bad]])}, which "
+                f"exposure says is inactive at time {events.clock.show(times[bad])}; "
+                "drop the event, or correct the exposure"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Exposure: {len(self._code):,} rows for {len(self.sources):,} sources>"
+
+
+def _numbers(name: str, values: Column) -> Floats:
+    column = pd.Series(as_column(name, values))
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if np.isnan(numbers).any():
+        row = int(np.argmax(np.isnan(numbers)))
+        raise ValueError(f"{name} is {show(column[row])} in row {row}; it must be a number")
+    return numbers

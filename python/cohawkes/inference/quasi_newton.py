@@ -1,0 +1,57 @@
+"""L-BFGS-B in variables scaled by their curvature, stopped by the gain that is left."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._types import Floats
+from .newton import Optimum
+
+
+def climb(
+    evaluate: Callable[[Floats], tuple[float, Floats]],
+    curvature: Callable[[Floats, Floats], Floats],
+    x: Floats,
+    limits: tuple[Floats, Floats],
+    tolerance: float,
+    max_iter: int,
+    on_step: Callable[[Floats, float], None],
+) -> Optimum:
+    """Maximise within limits. The scaling is renewed after ever longer rounds."""
+    from scipy.optimize import Bounds, minimize
+
+    lower, upper = limits
+    x = np.clip(x, lower, upper)
+    value, gradient = evaluate(x)
+    history, round_length = [value], 12
+
+    def gain_left() -> float:
+        step = np.clip(x + gradient / scale**2, lower, upper) - x
+        return float(step @ gradient - np.square(step * scale).sum() / 2)
+
+    def scaled(y: Floats) -> tuple[float, Floats]:
+        nonlocal x, value, gradient
+        trial = np.clip(origin + y / scale, lower, upper)
+        found = evaluate(trial) if not np.array_equal(trial, x) else (value, gradient)
+        if found[0] > value:
+            x, (value, gradient) = trial, found
+        return history[0] - found[0], -found[1] / scale
+
+    def after_step(intermediate_result: Any) -> None:
+        history.append(value)
+        on_step(x, gain := gain_left())
+        if gain <= tolerance / 2:
+            raise StopIteration
+
+    stalled = False
+    while True:
+        scale, origin = np.sqrt(curvature(x, gradient)), x
+        if gain_left() <= tolerance or len(history) > max_iter or stalled or value == -np.inf:
+            return Optimum(x, value, gain_left(), history)
+        options = {"maxiter": min(round_length, max_iter + 1 - len(history)), "ftol": 0, "gtol": 0}
+        bounds = Bounds((lower - x) * scale, (upper - x) * scale)
+        minimize(scaled, 0 * x, jac=True, method="L-BFGS-B", bounds=bounds, callback=after_step, options=options)
+        stalled, round_length = x is origin, min(4 * round_length, 200)

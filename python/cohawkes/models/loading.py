@@ -1,0 +1,30 @@
+"""Opening a saved model."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .. import _storage, baselines
+from .coarse import CoarseHawkes
+from .harmless import Harmless
+from .hawkes import Hawkes
+from .model import Model
+from .process import Process
+
+_MODELS = {model.__name__: model for model in (Hawkes, CoarseHawkes, Harmless, *baselines.MODELS)}
+
+
+def load(path: str | os.PathLike[str]) -> Model[Any]:
+    """Open a file written by `save`. It runs no code from the file."""
+    content = _storage.read(path)
+    try:
+        model: Model[Any] = _MODELS[content["model"]](**content["settings"])
+        if not isinstance(content["process"], Process):
+            raise TypeError("it holds no parameters")
+        model._process, model._report, model._training = (
+            content[part] for part in ("process", "report", "training")
+        )
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or is a checkpoint and not a saved model: {error}") from error
+    return model
