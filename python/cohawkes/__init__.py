@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .models.hawkes import Hawkes as Hawkes
     from .models.loading import load as load
     from .models.report import FitWarning as FitWarning
+    from .page import write_report as write_report
 
 # Imported on first use, so that `import cohawkes.backend` does not load pandas or SciPy.
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "read_events": "data.reading",
     "read_exposure": "data.reading",
     "read_graph": "data.reading",
+    "write_report": "page",
 }
 _SUBMODULES = ("backend", "baselines", "datasets", "evaluation", "plots")
 __all__ = list(_HOMES)

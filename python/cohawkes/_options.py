@@ -34,7 +34,9 @@ def check_number(name: str, value: Any, *, positive: bool = False, below: float 
     """A finite number that is at least 0, or above 0 if `positive`."""
     if not isinstance(value, Real) or not 0 <= float(value) < below or (positive and value == 0):
         limit = "finite" if below == np.inf else f"below {below:g}"
-        raise ValueError(f"{name}={value!r} must be {'above' if positive else 'at least'} 0, {limit}")
+        raise ValueError(
+            f"{name}={value!r} must be {'above' if positive else 'at least'} 0, {limit}"
+        )
     return float(value)
 
 

@@ -61,7 +61,7 @@ class MTL(MixtureModel):
         self.penalty = penalty
 
     def _recipe(self) -> Recipe:
-        if not 1e-4 <= check_number("penalty", self.penalty):
+        if not check_number("penalty", self.penalty) >= 1e-4:
             raise ValueError(f"penalty={self.penalty} must be at least 1e-4; for none use MLESep")
         return Recipe(partial(Mode, moves=True), None, 1, spread=self.penalty**-0.5)
 
@@ -109,7 +109,9 @@ class GammaPoisson(Model[GammaRates]):
         self._check_fit_events(events, univariate=True)
         process, optimum = fit_gamma_rates(events.packed, self._TOLERANCE, 200)
         flags = ("shape (the rates do not differ)",) if process.shape > 0.01 * LARGEST_SHAPE else ()
-        report = FitReport.of(optimum, self._TOLERANCE, optimum.value, n_parameters=2, at_boundary=flags)
+        report = FitReport.of(
+            optimum, self._TOLERANCE, optimum.value, n_parameters=2, at_boundary=flags
+        )
         return self._finish_fit(events, process, report)
 
     @property
@@ -127,7 +129,9 @@ class GammaPoisson(Model[GammaRates]):
         return self.branching_ratio_
 
     def _parameter_table(self) -> pd.DataFrame:
-        return pd.DataFrame({"baseline": self.baseline_, "shape": self.shape_}, np.array(["estimate"]))
+        return pd.DataFrame(
+            {"baseline": self.baseline_, "shape": self.shape_}, np.array(["estimate"])
+        )
 
 
 MODELS = (MLECom, MLESep, MTL, DMHP, TwoStep, GammaPoisson)

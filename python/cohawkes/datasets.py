@@ -1,0 +1,158 @@
+"""Synthetic data, and the HARMLESS paper's subsets of public files. See docs/paper.md."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from . import backend
+from ._options import check_count, check_number, check_values, draw_seed
+from ._types import Column, Floats, Ints, Seed
+from .data.events import Events
+from .data.graph import Graph
+from .data.reading import FileFormat, read_log
+from .data.tables import FilePath
+
+# Baseline, excitation and decay: quiet, bursty, steady, and busy with a long memory.
+BEHAVIOURS = ((0.05, 0.2, 1.0), (0.2, 0.7, 8.0), (0.7, 0.05, 1.0), (0.8, 0.6, 0.5))
+
+
+class Dataset(NamedTuple):
+    events: Events
+    graph: Graph
+
+
+class Synthetic(NamedTuple):
+    """With the truth for each sequence: its identity, and its (baseline, excitation, decay)."""
+
+    events: Events
+    graph: Graph
+    identity: Ints
+    parameters: Floats
+    membership: Floats
+
+
+def make_communities(
+    n_subjects: int = 4000,
+    behaviours: Column = BEHAVIOURS,
+    *,
+    end: float = 10.0,
+    mean_degree: float = 12.0,
+    random_edges: float = 0.2,
+    random_state: Seed = None,
+) -> Synthetic:
+    """One community for each behaviour; the share `random_edges` of the edges ignores them."""
+    rng, table = np.random.default_rng(random_state), check_values("behaviours", behaviours)
+    identity = rng.integers(len(table), size=check_count("n_subjects", n_subjects, 2))
+    tail, head = rng.integers(
+        n_subjects, size=(2, int(n_subjects * check_number("mean_degree", mean_degree) / 2))
+    )
+    members, sizes = np.argsort(identity, kind="stable"), np.bincount(identity)
+    fellow = members[
+        (np.cumsum(sizes) - sizes)[identity[tail]] + rng.integers(sizes[identity[tail]])
+    ]
+    head = np.where(rng.random(len(tail)) < random_edges, head, fellow)
+    events = _simulate(table[identity], end, rng)[0]
+    return Synthetic(
+        events, Graph(tail, head), identity, table[identity], np.eye(len(table))[identity]
+    )
+
+
+def make_paper_synthetic(
+    n_subjects: int = 50, n_communities: int = 6, *, mixing: float = 1.0, random_state: Seed = None
+) -> Synthetic:
+    """Section 5.1 of the paper; `mixing` is its S, and times are divided by the latest."""
+    rng = np.random.default_rng(random_state)
+    check_count("n_subjects", n_subjects, 2, 5000)
+    check_count("n_communities", n_communities)
+    centres = rng.uniform([0.15, 0.15, 1], [10, 0.85, 10], (n_communities, 3))
+    membership = rng.dirichlet(np.ones(n_communities), n_subjects)
+    identity = (rng.random(n_subjects)[:, None] > membership.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    parameters = np.abs(rng.normal(centres[identity], [0.01, 0.01, 0.05]))
+    block = np.full((n_communities, n_communities), check_number("mixing", mixing) / n_subjects)
+    np.fill_diagonal(block, 5 / np.maximum(np.bincount(identity, minlength=n_communities), 1))
+    # Summing out a pair's two indicators leaves this chance of an edge.
+    chance = membership @ np.minimum(block, 1) @ membership.T
+    graph = Graph(
+        *np.nonzero(np.triu(rng.random(chance.shape) < chance, 1)), nodes=np.arange(n_subjects)
+    )
+    events, latest = _simulate(parameters, 20.0, rng, rescale=True)
+    return Synthetic(events, graph, identity, parameters * [latest, 1, latest], membership)
+
+
+def load_mathoverflow(path: FilePath) -> Dataset:
+    """From SNAP's sx-mathoverflow-a2q.txt: answers from May 2014 on."""
+    return _load_answers(path, 1.399e9, np.inf)
+
+
+def load_stackoverflow(path: FilePath) -> Dataset:
+    """From SNAP's sx-stackoverflow-a2q.txt: answers from 8 November to 1 December 2015."""
+    return _load_answers(path, 1.447e9, 1.449e9)
+
+
+def load_linkedin(path: FilePath) -> Dataset:
+    """People with 3 or more jobs, linked if they joined one company less than 0.05 years apart."""
+    form = FileFormat()
+    table = form.open(path, "id", "time", "event")
+    jobs = pd.DataFrame(form.read(table, sequence="id", time="time", company="event")[0])
+    jobs["scaled"] = _unit_interval(jobs["time"].to_numpy())
+    jobs = jobs[jobs.groupby("sequence")["time"].transform("size") >= 3]
+    pairs = jobs.merge(jobs, on="company")
+    pairs = pairs[(pairs["time_x"] - pairs["time_y"]).abs() < 0.05]
+    events = Events(jobs["scaled"], jobs["sequence"], start=0, end=1)
+    return Dataset(events, Graph(pairs["sequence_x"], pairs["sequence_y"]))
+
+
+def load_911(path: FilePath) -> Dataset:
+    """Fire calls in zips with 2 to 800 of them, linked if they share their first three digits."""
+    form = FileFormat(drop_missing=True)
+    table = form.open(path, "zip", "title", "timeStamp")
+    calls = pd.DataFrame(form.read(table, sequence="zip", title="title", time="timeStamp")[0])
+    calls = calls[calls["title"].astype(str).str.startswith("Fire")]
+    calls = calls[
+        calls.groupby("sequence", observed=True)["time"].transform("size").between(2, 800)
+    ]
+    seconds = (calls["time"] - calls["time"].min()).dt.total_seconds().to_numpy()
+    events = Events(_unit_interval(seconds), calls["sequence"], start=0, end=1)
+    prefix = np.array([str(label)[:3] for label in events.sequences])
+    ends = np.nonzero(np.triu(prefix[:, None] == prefix, 1))
+    return Dataset(events, Graph(*events.sequences[np.array(ends)], nodes=events.sequences))
+
+
+def _load_answers(path: FilePath, earliest: float, latest: float) -> Dataset:
+    """Subjects answered twice or more, and have an edge, if only to themselves, to a subject."""
+    log = read_log(path, 2, 0, target=1)[0]
+    kept = (log["time"] >= earliest) & (log["time"] <= latest)
+    if not kept.any():
+        raise ValueError(f"{path} has no row with a time from {earliest:g} to {latest:g}")
+    answerer, asker, time = (
+        log["sequence"][kept],
+        log["target"][kept],
+        _unit_interval(log["time"][kept]),
+    )
+    people, counts = np.unique(answerer, return_counts=True)
+    linked = np.isin(answerer, people[counts >= 2]) & np.isin(asker, people[counts >= 2])
+    graph = Graph(answerer[linked], asker[linked])
+    rows = np.isin(answerer, graph.nodes)
+    return Dataset(Events(time[rows], answerer[rows], start=0, end=1), graph)
+
+
+def _unit_interval(times: Floats) -> Floats:
+    return (times - times.min()) / np.ptp(times)
+
+
+def _simulate(
+    parameters: Floats, end: float, rng: np.random.Generator, *, rescale: bool = False
+) -> tuple[Events, float]:
+    """A sequence for each row of parameters, and what its times were divided by."""
+    count = len(parameters)
+    nothing = backend.Sequences(np.empty(0), np.zeros(count + 1, np.int64), 0.0, 0.0)
+    cloud = parameters[:, None], np.zeros((count, 1))
+    times, offsets = backend.simulate_future(
+        nothing, *cloud, end, 1, draw_seed(rng), backend.MAX_EVENTS
+    )
+    unit = float(times.max()) if rescale else 1.0
+    blank = Events.blank(count, 0.0, 1.0 if rescale else end)
+    return blank.filled(times / unit, offsets, None), unit

@@ -138,7 +138,11 @@ def collapsed_sweep(
     affinity: ArrayLike | None = None,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, float]: ...
 def edge_pairs(
-    tail: ArrayLike, head: ArrayLike, expected_log: ArrayLike, log_block: ArrayLike, start: ArrayLike
+    tail: ArrayLike,
+    head: ArrayLike,
+    expected_log: ArrayLike,
+    log_block: ArrayLike,
+    start: ArrayLike,
 ) -> tuple[Floats, Floats, Floats]: ...
 def non_edge_pairs(
     graph: Adjacency,
@@ -179,7 +183,9 @@ class CascadeLikelihood:
         kernel_gradient: bool = False,
     ) -> None: ...
     def value(self, factors: _Factors) -> float: ...
-    def gradient(self, factors: _Factors) -> tuple[float, _Factors, Floats | None, Floats | None]: ...
+    def gradient(
+        self, factors: _Factors
+    ) -> tuple[float, _Factors, Floats | None, Floats | None]: ...
     def curvature(self, factors: _Factors) -> _Factors: ...
     def solve_vanilla(
         self,
@@ -196,7 +202,11 @@ class CascadeLikelihood:
 
 class CascadePredictor:
     def __init__(
-        self, cascades: Cascades, factors: _Factors, decay: ArrayLike, shares: ArrayLike | None = None
+        self,
+        cascades: Cascades,
+        factors: _Factors,
+        decay: ArrayLike,
+        shares: ArrayLike | None = None,
     ) -> None: ...
     def event_terms(self) -> tuple[Floats, Floats]: ...
     def outlook(self, time: ArrayLike) -> tuple[Floats, Floats]: ...

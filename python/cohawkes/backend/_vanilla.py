@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .._types import Floats
 
 
-def vanilla_factors(baseline: ArrayLike, excitation: ArrayLike) -> tuple[Floats, Floats, None, Floats]:
+def vanilla_factors(
+    baseline: ArrayLike, excitation: ArrayLike
+) -> tuple[Floats, Floats, None, Floats]:
     """A full matrix, `excitation[u, v]` from `u` to `v`, as the factors that cascade kernels take."""
     rates, cross = check_values("baseline", baseline), check_values("excitation", excitation)
     if rates.ndim != 1 or cross.shape != (len(rates), len(rates)):

@@ -106,17 +106,21 @@ class Events:
         start: Time,
         end: Time,
         *,
-        step: Duration | None,
-        unit: str | None,
-        sources: Labels | None,
-        exposure: Exposure | None,
+        step: Duration | None = None,
+        unit: str | None = None,
+        sources: Labels | None = None,
+        exposure: Exposure | None = None,
     ) -> Events:
         """Empty sequences on one window, for a simulation to fill."""
         start, end = (pd.Timestamp(t) if isinstance(t, str) else t for t in (start, end))
         unit = unit if Clock.of("end", [end]).unit else None
         one = cls([], start=start, end=end, step=step, unit=unit)
         result = one._subset(np.zeros(n_sequences, np.int64), np.zeros(n_sequences, np.int64))
-        result.sequences, result.sources, result.exposure = np.arange(n_sequences), sources, exposure
+        result.sequences, result.sources, result.exposure = (
+            np.arange(n_sequences),
+            sources,
+            exposure,
+        )
         result.source = None if sources is None else np.zeros(0, np.int32)
         return result
 
@@ -184,7 +188,9 @@ class Events:
 
     def split_packed(self, since: float | None) -> tuple[backend.Sequences, backend.Sequences]:
         """`packed` before a float time, and from it on; with None the past is history alone."""
-        at = -np.inf if since is None else self.to_core("since", np.array([since]), round_up=True)[0]
+        at = (
+            -np.inf if since is None else self.to_core("since", np.array([since]), round_up=True)[0]
+        )
         return self.packed.split(at)
 
     def n_scored(self, since: Time = None) -> int:
@@ -233,6 +239,12 @@ class Events:
         result.end = np.where(result._closes_at_last, result.last_time, result.end)
         return result, times
 
+    def covers(self, sequence: Column, time: Column) -> Bools:
+        """Which rows of a log fall on or before the last event kept here for their sequence."""
+        index = locate(self.sequences, sequence)
+        last = np.where(self.lengths > 0, self.last_time, -np.inf)
+        return (index >= 0) & (self.clock.to_floats("time", time) <= last[index])
+
     def positions(self, name: str, sequences: Column) -> Ints:
         """Where these labels stand in `sequences`."""
         index = locate(self.sequences, sequences)
@@ -247,10 +259,16 @@ class Events:
         A Series is matched by label, unless its index is the default one; the rest go by position.
         """
         index = np.arange(self.n_sequences)
-        if isinstance(values, pd.Series) and not (isinstance(values.index, pd.RangeIndex) and values.index.equals(pd.Index(index)) and values.index.name is None):
+        if isinstance(values, pd.Series) and not (
+            isinstance(values.index, pd.RangeIndex)
+            and values.index.equals(pd.Index(index))
+            and values.index.name is None
+        ):
             index = self.positions(name, values.index)
             if not values.index.is_unique:
-                raise ValueError(f"{name} names {show(values.index[values.index.duplicated()][0])} twice")
+                raise ValueError(
+                    f"{name} names {show(values.index[values.index.duplicated()][0])} twice"
+                )
         column = as_column(name, values if np.ndim(values) else [values])
         if len(column) != len(index):
             raise ValueError(f"{name} has {len(column)} values for {len(index)} sequences")

@@ -30,9 +30,14 @@ class Exposure:
         By default a source is active while its size is above 0.
     """
 
-    def __init__(self, source: Column, time: Column, size: Column, active: Column | None = None) -> None:
+    def __init__(
+        self, source: Column, time: Column, size: Column, active: Column | None = None
+    ) -> None:
         source, time = as_column("source", source), as_column("time", time)
-        size, active = _numbers("size", size), None if active is None else _numbers("active", active)
+        size, active = (
+            _numbers("size", size),
+            None if active is None else _numbers("active", active),
+        )
         check_lengths(source=source, time=time, size=size, active=active)
         if not len(time):
             raise ValueError("the exposure table has no rows")
@@ -40,7 +45,12 @@ class Exposure:
         moments = Clock.of("time", time).to_floats("time", time)
         for name, values, valid, rule in (
             ("size", size, (size >= 0) & (size <= 1e50), "sizes must be finite and not negative"),
-            ("active", active, active is None or np.isin(active, (0, 1)), "it must be true or false"),
+            (
+                "active",
+                active,
+                active is None or np.isin(active, (0, 1)),
+                "it must be true or false",
+            ),
         ):
             if not np.all(valid):
                 row = int(np.argmin(valid))
@@ -82,7 +92,12 @@ class Exposure:
         offsets = np.concatenate([[0], np.cumsum(stop - begin)])
         chosen = np.repeat(begin - offsets[:-1], stop - begin) + np.arange(offsets[-1])
         times = events.clock.to_floats("exposure time", self._time)[chosen]
-        return offsets, events.to_core("time", times, round_up=True), self._size[chosen], self._active[chosen]
+        return (
+            offsets,
+            events.to_core("time", times, round_up=True),
+            self._size[chosen],
+            self._active[chosen],
+        )
 
     def check_events(self, events: Events, times: Floats, source: Ints) -> None:
         """Refuse an event at an inactive source; `times` and `source` are in the caller's order."""
@@ -92,7 +107,9 @@ class Exposure:
         row_source = np.repeat(np.arange(len(events.sources)), np.diff(offsets))
         keys = row_source * (len(knots) + 1) + np.searchsorted(knots, row_time, "right")
         segment = np.searchsorted(knots, events.to_core("time", times), "right")
-        row = np.searchsorted(keys, source.astype(np.int64) * (len(knots) + 1) + segment, "right") - 1
+        row = (
+            np.searchsorted(keys, source.astype(np.int64) * (len(knots) + 1) + segment, "right") - 1
+        )
         allowed = (row >= offsets[source]) & active[row]
         if not allowed.all():
             bad = np.argmin(allowed)

@@ -83,7 +83,7 @@ def locate(labels: Labels, wanted: Column) -> Ints:
     "007", reads "7".
     """
     known = pd.Index(labels, tupleize_cols=False)
-    asked = pd.Index(as_column("labels", wanted), tupleize_cols=False)
+    asked = pd.Index(np.asarray(as_column("labels", wanted)), tupleize_cols=False)
     if {known.inferred_type, asked.inferred_type} == {"integer", "string"}:
         known, asked = known.astype(str), asked.astype(str)
     return np.arange(len(known)) if known.equals(asked) else known.get_indexer(asked)

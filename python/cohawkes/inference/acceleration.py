@@ -47,6 +47,8 @@ def _cycle(
     jump *= min(1, _LONGEST_MOVE / (np.abs(jump).max() + 1e-300))
     # One more EM step damps the fast directions, which the jump overshoots.
     landed = evaluate(evaluate(here.mixture.like(origin + jump)).updated)
-    if landed.objective >= step.objective or (adaptation.objective == "none" and landed.gain < step.gain):
+    if landed.objective >= step.objective or (
+        adaptation.objective == "none" and landed.gain < step.gain
+    ):
         return landed, reach * 3 if length == reach else reach
     return step, max(1.5, length / 3)

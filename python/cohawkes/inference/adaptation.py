@@ -70,7 +70,9 @@ class Adaptation(ABC):
     def particles(self, identities: Identities, past: backend.Sequences) -> tuple[Floats, Floats]:
         """Log weights (N, K, S) and natural parameters (N, K, S, 1 + 2 P), given the past."""
         adapted = self.adapt(identities, past)
-        return adapted.log_evidence.T[..., None], self.natural(adapted.theta).swapaxes(0, 1)[:, :, None]
+        return adapted.log_evidence.T[..., None], self.natural(adapted.theta).swapaxes(0, 1)[
+            :, :, None
+        ]
 
     def log_prior(self, identities: Identities, centre: Floats) -> float:
         return float(-MEAN_PRECISION / 2 * np.square(identities.mean - centre).sum())
@@ -140,7 +142,13 @@ class _GaussianPrior(Adaptation):
         mean, factor = identities.mean, identities.factor
         points = self.importance_points(mean.shape[1])
         evidence, first, second = backend.posterior(
-            sequences, mean, factor, points, self._n_wide(points), decay=self.decay, stable=self.stable
+            sequences,
+            mean,
+            factor,
+            points,
+            self._n_wide(points),
+            decay=self.decay,
+            stable=self.stable,
         )
         return Adapted(evidence, mean[:, None] + first @ factor.swapaxes(1, 2), first, second)
 
@@ -213,7 +221,9 @@ class Bayes(_GaussianPrior):
         scatter += count[:, None, None] * shift[:, :, None] * shift[:, None]
         inverse = np.linalg.inv(old.factor)
         scatter += PRIOR_SPREAD**2 * inverse @ inverse.swapaxes(1, 2)
-        factor = bounded_factor(old.factor @ np.linalg.cholesky(scatter / (count + 1)[:, None, None]))
+        factor = bounded_factor(
+            old.factor @ np.linalg.cholesky(scatter / (count + 1)[:, None, None])
+        )
         root = inverse @ factor
         diagonal = np.diagonal(root, axis1=1, axis2=2)
         divergence = np.square(root).sum(axis=(1, 2)) - (1 + 2 * np.log(diagonal)).sum(axis=1)
@@ -242,6 +252,8 @@ def _whitened_shift(
 ) -> tuple[Floats, float]:
     transposed = old.factor.swapaxes(1, 2)
     slope = first - MEAN_PRECISION * _times(transposed, old.mean - centre)
-    curvature = count[:, None, None] * np.eye(len(centre)) + MEAN_PRECISION * transposed @ old.factor
+    curvature = (
+        count[:, None, None] * np.eye(len(centre)) + MEAN_PRECISION * transposed @ old.factor
+    )
     shift = np.linalg.solve(curvature, slope[..., None])[..., 0]
     return shift, float((slope * shift).sum()) / 2

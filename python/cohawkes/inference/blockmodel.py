@@ -39,11 +39,14 @@ class CollapsedBlockmodel(Blockmodel):
 
     state_names = ("own", "membership", "block", "total")
 
-    def __init__(self, graph: Graph, membership: Floats, alpha: float, degree_corrected: bool) -> None:
+    def __init__(
+        self, graph: Graph, membership: Floats, alpha: float, degree_corrected: bool
+    ) -> None:
         self.graph, self.alpha, self.degree_corrected = graph, alpha, degree_corrected
         self.own = self.membership = membership
         sent, received = (
-            self._activity(side or graph.outgoing) * membership for side in (graph.outgoing, graph.incoming)
+            self._activity(side or graph.outgoing) * membership
+            for side in (graph.outgoing, graph.incoming)
         )
         self.total = np.array([np.einsum("nk->k", sent), np.einsum("nk->k", received)])
         # Under a flat block matrix, one sweep counts the edges between the starting communities.
@@ -62,7 +65,9 @@ class CollapsedBlockmodel(Blockmodel):
         degree = np.diff(side.offsets)[:, None]
         return degree / degree.mean() if self.degree_corrected else 1.0
 
-    def _sweep(self, affinity: Floats | None) -> tuple[Floats, Floats, Floats, Floats, Floats, float]:
+    def _sweep(
+        self, affinity: Floats | None
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats, float]:
         sides = (self.graph.outgoing, self.graph.incoming)
         state = (self.own, self.membership, self.block, self.total)
         return backend.collapsed_sweep(*sides, *state, self.alpha, self.degree_corrected, affinity)

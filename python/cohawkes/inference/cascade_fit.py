@@ -26,13 +26,13 @@ class CascadeFit(NamedTuple):
 
 @dataclass
 class CascadeFitter:
-    """`tol` is in nats per event. A `start` replaces the search for one, and the restarts."""
+    """`tol` is in nats per event. A `start` replaces the search for one."""
 
     objective: CascadeObjective
     tol: float
     max_iter: int
-    progress: Progress
-    checkpoint: Checkpoint
+    progress: Progress = field(default_factory=lambda: Progress("", False))
+    checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, list))
     # Where each climb has got to. A resumed fit starts each from there, so finished ones end at once.
     _reached: list[Floats] = field(default_factory=list)
     _n_climbs: int = 0
@@ -48,22 +48,26 @@ class CascadeFitter:
         starts = [CascadeParameters(*blank, *kernel) for kernel in self._kernels()]
         return _best([self._fit_vanilla_from(at, allowed) for at in starts])
 
-    def fit_coarse(
-        self, rank: int, n_restarts: int, rng: np.random.Generator, start: CascadeParameters | None
-    ) -> CascadeFit:
+    def fit_coarse(self, rank: int, start: CascadeParameters | None) -> CascadeFit:
         if start is not None:
             return self._fit_coarse_from(start)
-        found = _best([self._fit_coarse_from(self._even_start(*kernel)) for kernel in self._kernels()])
+        found = _best(
+            [self._fit_coarse_from(self._even_start(*kernel)) for kernel in self._kernels()]
+        )
         for _ in range(1, rank):
             found = self._fit_coarse_from(self._add_component(found.parameters))
-        for _ in range(n_restarts):
-            even = self._even_start(found.parameters.decay, found.parameters.shares)
-            sender, receiver = (part * rng.exponential(size=(len(part), rank)) for part in even.factors[1:3])  # type: ignore[arg-type,operator]
-            other = self._fit_coarse_from(replace(even, sender=sender / rank, receiver=receiver))
-            # Only a clear win counts, or the seed would choose among equal optima.
-            if other.optimum.value > found.optimum.value + 1e3 * self._tolerance:
-                found = other
         return found
+
+    def restart_coarse(self, like: CascadeParameters, rng: np.random.Generator) -> CascadeFit:
+        """From random senders and receivers, with the rank and the kernel of `like`."""
+        even, shape = self._even_start(like.decay, like.shares), like.sender.shape
+        sender, receiver = (
+            even.sender * rng.exponential(1 / shape[1], shape),
+            rng.exponential(size=shape),
+        )
+        return self._fit_coarse_from(
+            replace(even, sender=sender, receiver=receiver * even.receiver)
+        )  # type: ignore[operator]
 
     @property
     def _tolerance(self) -> float:
@@ -116,7 +120,9 @@ class CascadeFitter:
 
         outer = Optimum(objective.kernel_vector(at), 0.0, 0.0, [])
         if objective.n_kernel:
-            outer = self._climb(profile, lambda *_: objective.kernel_curvature(), outer.x, objective.kernel_limits())
+            outer = self._climb(
+                profile, lambda *_: objective.kernel_curvature(), outer.x, objective.kernel_limits()
+            )
         likelihood, gain, n_steps = solve(outer.x)
         value = likelihood.value(at.factors) - objective.penalty(at)
         found = Optimum(outer.x, value, max(gain, outer.optimality), outer.history or [value])
@@ -137,9 +143,13 @@ class CascadeFitter:
         """Every source sends alike, and receives in proportion to its events."""
         cascades = self.objective.cascades
         counts, exposure = cascades.counts, cascades.exposure
-        baseline = 0.5 * counts / np.where(exposure > 0, exposure, np.inf) + self.objective.least_baseline
+        baseline = (
+            0.5 * counts / np.where(exposure > 0, exposure, np.inf) + self.objective.least_baseline
+        )
         seen = (counts > 0).astype(float)
-        return CascadeParameters(baseline, 0.3 * seen[:, None], counts[:, None] / counts.sum(), 0.1 * seen, decay, shares)
+        return CascadeParameters(
+            baseline, 0.3 * seen[:, None], counts[:, None] / counts.sum(), 0.1 * seen, decay, shares
+        )
 
     def _add_component(self, at: CascadeParameters) -> CascadeParameters:
         """A new sender and receiver along which the likelihood rises: a power iteration."""
@@ -147,8 +157,12 @@ class CascadeFitter:
         objective, (m, rank) = self.objective, at.sender.shape
 
         def widened(sender: Floats, receiver: Floats) -> CascadeParameters:
-            wide = replace(at, sender=np.c_[at.sender, sender], receiver=np.c_[at.receiver, receiver])
-            return replace(wide, own=at.own - sender * receiver) if objective.gate == "all" else wide
+            wide = replace(
+                at, sender=np.c_[at.sender, sender], receiver=np.c_[at.receiver, receiver]
+            )
+            return (
+                replace(wide, own=at.own - sender * receiver) if objective.gate == "all" else wide
+            )
 
         sides = [(objective.cascades.counts > 0).astype(float), np.zeros(m)]
         for side in (1, 0, 1, 0, 1, 0, 1):
@@ -171,7 +185,9 @@ class CascadeFitter:
         if count > 1:
             return [(spread_decays(grid, height**2, count)[0], shares)]
         padded = np.pad(height, 1)
-        peaks = np.flatnonzero((height >= padded[:-2]) & (height >= padded[2:]) & (height >= 0.6 * height.max()))
+        peaks = np.flatnonzero(
+            (height >= padded[:-2]) & (height >= padded[2:]) & (height >= 0.6 * height.max())
+        )
         return [(grid[[peak]], shares) for peak in peaks[np.argsort(-height[peaks])[:2]]]
 
     def _tied_fit(self, decay: float) -> float:
@@ -180,7 +196,9 @@ class CascadeFitter:
         baseline, sender, receiver, own = self._even_start(np.array([decay]), np.ones(1)).factors
 
         def slopes(size: Floats) -> tuple[float, Floats]:
-            value, by, *_ = likelihood.gradient((size[0] * baseline, size[1] * sender, receiver, size[2] * own))
+            value, by, *_ = likelihood.gradient(
+                (size[0] * baseline, size[1] * sender, receiver, size[2] * own)
+            )
             return value, np.array([by[0] @ baseline, by[1][:, 0] @ sender[:, 0], by[3] @ own])
 
         # Under a vast baseline no event pulls, which leaves the expected counts.
@@ -203,5 +221,7 @@ def _normalised(at: CascadeParameters) -> CascadeParameters:
     sender = at.sender * totals
     order = np.argsort(-sender.sum(axis=0), kind="stable")
     receiver = (at.receiver / np.where(totals > 0, totals, 1))[:, order]
-    result = replace(at, sender=np.ascontiguousarray(sender[:, order]), receiver=np.ascontiguousarray(receiver))
+    result = replace(
+        at, sender=np.ascontiguousarray(sender[:, order]), receiver=np.ascontiguousarray(receiver)
+    )
     return replace(result, own=np.maximum(at.own, -result.overlap))

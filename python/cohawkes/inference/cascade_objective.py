@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import backend
 from .._storage import record
-from .._types import Floats
+from .._types import Floats, Ints
 from .timescales import Scales
 
 
@@ -59,6 +59,16 @@ class CascadeParameters:
             "baseline": self.baseline,
         }
 
+    def take(self, index: Ints) -> CascadeParameters:
+        """These sources alone, in this order."""
+        if self.receiver is None:
+            sender, receiver = self.sender[np.ix_(index, index)], None
+        else:
+            sender, receiver = self.sender[index], self.receiver[index]
+        return CascadeParameters(
+            self.baseline[index], sender, receiver, self.own[index], self.decay, self.shares
+        )
+
     def per(self, step: float) -> CascadeParameters:
         """The same model, with time counted in units `step` times as long."""
         return replace(self, baseline=self.baseline * step, decay=self.decay * step)
@@ -97,9 +107,13 @@ class CascadeObjective:
         slow, fast = self.scales.decay_limits
         return slow, 20.0 if self.discrete else fast
 
-    def likelihood(self, at: CascadeParameters, *, slopes: bool = False) -> backend.CascadeLikelihood:
+    def likelihood(
+        self, at: CascadeParameters, *, slopes: bool = False
+    ) -> backend.CascadeLikelihood:
         if self.n_kernel:
-            return backend.CascadeLikelihood(self.cascades, at.decay, at.shares, kernel_gradient=slopes)
+            return backend.CascadeLikelihood(
+                self.cascades, at.decay, at.shares, kernel_gradient=slopes
+            )
         if self._fixed_likelihood is None:
             self._fixed_likelihood = backend.CascadeLikelihood(self.cascades, at.decay)
         return self._fixed_likelihood
@@ -113,7 +127,9 @@ class CascadeObjective:
             return at
         count = self.n_timescales if self.decay is None else 0
         shares = np.exp(np.concatenate([[0], vector[count:]]))
-        return replace(at, decay=np.exp(vector[:count]) if count else at.decay, shares=shares / shares.sum())
+        return replace(
+            at, decay=np.exp(vector[:count]) if count else at.decay, shares=shares / shares.sum()
+        )
 
     def kernel_limits(self) -> tuple[Floats, Floats]:
         repeats = [self.n_timescales if self.decay is None else 0, self.n_timescales - 1]
@@ -130,7 +146,9 @@ class CascadeObjective:
         if like.receiver is not None:
             receiver = x[m + size : m + 2 * size].reshape(m, -1)
         end = len(x) - self.n_kernel
-        at = CascadeParameters(x[:m], sender, receiver, x[end - m : end].copy(), like.decay, like.shares)
+        at = CascadeParameters(
+            x[:m], sender, receiver, x[end - m : end].copy(), like.decay, like.shares
+        )
         if self.gate == "all":
             at.own[:] -= at.overlap
         return self.with_kernel(at, x[end:])
@@ -153,7 +171,10 @@ class CascadeObjective:
             if receiver is None or at.receiver is None:
                 sender -= self.l1 + self.l2 * at.sender
             else:
-                for slope, this, other in ((sender, at.sender, at.receiver), (receiver, at.receiver, at.sender)):
+                for slope, this, other in (
+                    (sender, at.sender, at.receiver),
+                    (receiver, at.receiver, at.sender),
+                ):
                     slope -= self.l1 * other.sum(axis=0)
                     slope -= self.l2 * (this @ (other.T @ other) + at.own[:, None] * other)
         if self.gate == "all" and receiver is not None and at.receiver is not None:
@@ -183,7 +204,9 @@ class CascadeObjective:
             receiver += self.l2 * np.square(at.sender).sum(axis=0)
         found = _join(baseline, sender, receiver, own + self.l2, self.kernel_curvature())
         # Where no event gives curvature, a unit step is one that changes the value by a nat.
-        return np.where(found > 1e-6 * gradient**2, found, np.where(gradient != 0, gradient**2, 1.0))
+        return np.where(
+            found > 1e-6 * gradient**2, found, np.where(gradient != 0, gradient**2, 1.0)
+        )
 
     def kernel_curvature(self) -> Floats:
         return np.full(self.n_kernel, 0.05 * self.scales.n_scored)

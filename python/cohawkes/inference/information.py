@@ -28,7 +28,9 @@ def standard_errors(information: Floats, jacobian: Floats) -> Floats:
 
 
 def cascade_errors(
-    objective: CascadeObjective, at: CascadeParameters, quantities: Callable[[CascadeParameters], Floats]
+    objective: CascadeObjective,
+    at: CascadeParameters,
+    quantities: Callable[[CascadeParameters], Floats],
 ) -> Floats:
     """Differences the exact gradient. Parameters at a bound are held there."""
     x = objective.flatten(at)
@@ -45,7 +47,9 @@ def cascade_errors(
         step = np.zeros(len(x))
         step[j] = 1e-4 * width[j]
         high, low = (objective.unflatten(moved, at) for moved in (x + step, x - step))
-        hessian.append((objective.evaluate(high)[1] - objective.evaluate(low)[1])[free] / (2 * step[j]))
+        hessian.append(
+            (objective.evaluate(high)[1] - objective.evaluate(low)[1])[free] / (2 * step[j])
+        )
         jacobian.append((quantities(high) - quantities(low)) / (2 * step[j]))
     information = -np.array(hessian)
     return standard_errors((information + information.T) / 2, np.array(jacobian).T)
@@ -59,21 +63,35 @@ def identity_errors(
     The scores in the identities' weights and spreads are included, so their uncertainty counts.
     """
     bayes = isinstance(adaptation, Bayes)
-    if not bayes and not (isinstance(adaptation, GradientSteps) and adaptation.objective == "exact"):
-        raise ValueError("standard errors need adaptation 'bayes', 'none' or 'maml', which have a likelihood")
+    if not bayes and not (
+        isinstance(adaptation, GradientSteps) and adaptation.objective == "exact"
+    ):
+        raise ValueError(
+            "standard errors need adaptation 'bayes', 'none' or 'maml', which have a likelihood"
+        )
     count, size = identities.mean.shape
-    batch, information = Batch(sequences, np.arange(len(sequences)), identities.factor.shape), np.zeros(())
+    batch, information = (
+        Batch(sequences, np.arange(len(sequences)), identities.factor.shape),
+        np.zeros(()),
+    )
     for part, block in zip(batch.parts, batch.blocks, strict=True):
         adapted = adaptation.adapt(identities, block)
         responsibility = softmax(adapted.log_evidence + log_prior[part].T, axis=0)[0][..., None]
-        scores = [responsibility * adapted.vector, responsibility[1:] - softmax(log_prior[part].T, axis=0)[0][1:, :, None]]
+        scores = [
+            responsibility * adapted.vector,
+            responsibility[1:] - softmax(log_prior[part].T, axis=0)[0][1:, :, None],
+        ]
         if bayes:
-            scores.append(responsibility * (adapted.matrix - np.eye(size))[..., *np.tril_indices(size)])
+            scores.append(
+                responsibility * (adapted.matrix - np.eye(size))[..., *np.tril_indices(size)]
+            )
         rows = np.hstack([score.swapaxes(0, 1).reshape(len(block), -1) for score in scores])
         information = information + rows.T @ rows
     # Bayesian scores are in the whitened coordinates z, where theta = mean + factor @ z.
     moves = identities.factor.swapaxes(1, 2) if bayes else np.eye(size)[None]
-    high, low = (adaptation.natural(identities.mean[:, None] + step * moves) for step in (1e-6, -1e-6))
+    high, low = (
+        adaptation.natural(identities.mean[:, None] + step * moves) for step in (1e-6, -1e-6)
+    )
     jacobian = np.zeros((count, high.shape[2], len(information)))
     for k in range(count):
         jacobian[k, :, k * size : (k + 1) * size] = (high[k] - low[k]).T / 2e-6

@@ -81,13 +81,17 @@ class MeanFieldBlockmodel(Blockmodel):
         self.linked, self.unlinked = np.zeros((2, *self.block.shape))
         self.bound = 0.0
         for batch in self.batches:
-            self.counts[batch.nodes] = self._edges(batch, expected_log) + self._non_edges(batch, expected_log)
+            self.counts[batch.nodes] = self._edges(batch, expected_log) + self._non_edges(
+                batch, expected_log
+            )
             if gamma is not None:
                 beta = self.alpha + gamma[batch.nodes] + self.counts[batch.nodes]
                 self.beta[batch.nodes], moved = beta, _expected_log(beta)
                 self.bound += (self.counts[batch.nodes] * (moved - expected_log[batch.nodes])).sum()
                 expected_log[batch.nodes] = moved
-        self.bound += _dirichlet_term(self.alpha, expected_log) - _dirichlet_term(self.beta, expected_log)
+        self.bound += _dirichlet_term(self.alpha, expected_log) - _dirichlet_term(
+            self.beta, expected_log
+        )
 
     def _edges(self, batch: _Batch, expected_log: Floats) -> Floats:
         tail, head = self.tail[batch.edges], self.head[batch.edges]
@@ -99,12 +103,16 @@ class MeanFieldBlockmodel(Blockmodel):
         self.linked += phi[sent].T @ psi[sent]
         self.bound += bound[sent].sum()
         ends, shares = np.concatenate([tail, head]), np.concatenate([phi, psi])
-        return np.stack([np.bincount(ends, x, len(self.beta))[batch.nodes] for x in shares.T], axis=1)
+        return np.stack(
+            [np.bincount(ends, x, len(self.beta))[batch.nodes] for x in shares.T], axis=1
+        )
 
     def _non_edges(self, batch: _Batch, expected_log: Floats) -> Floats:
         graph, log_block = self.graph.outgoing, np.log1p(-self.block)
         nodes, partners = batch.nodes, batch.partners
-        sent, received, pairs, bound = backend.non_edge_pairs(graph, nodes, partners, expected_log, log_block)
+        sent, received, pairs, bound = backend.non_edge_pairs(
+            graph, nodes, partners, expected_log, log_block
+        )
         if len(self.batches) > 1:
             received = backend.non_edge_pairs(graph, partners, nodes, expected_log, log_block)[1]
         weight = self.n_unlinked[0][nodes].sum() / max(pairs.sum(), 1e-300)

@@ -138,7 +138,9 @@ class MetaEM:
         while step.gain > self.tol * batch.n_scored and position.n_iter < self.max_iter // 2:
             step = self._advance(position, step, batch, weights)
             if step.gain > self.tol * batch.n_scored:
-                self._report(position, f"{len(index):,} subjects, gain {step.gain / batch.n_scored:.1e}")
+                self._report(
+                    position, f"{len(index):,} subjects, gain {step.gain / batch.n_scored:.1e}"
+                )
         return step
 
     def _fit_jointly(self, position: Position) -> tuple[Step, float]:
@@ -179,7 +181,9 @@ class MetaEM:
     def _report(self, position: Position, status: str) -> None:
         blockmodel = self.coupling.blockmodel
         names = blockmodel.state_names if blockmodel else ()
-        self.checkpoint.offer(lambda: (position, {name: getattr(blockmodel, name) for name in names}))
+        self.checkpoint.offer(
+            lambda: (position, {name: getattr(blockmodel, name) for name in names})
+        )
         self.progress.step(status)
 
 

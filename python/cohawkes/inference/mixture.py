@@ -37,7 +37,9 @@ class Mixture:
     def like(self, vector: Floats) -> Mixture:
         """The inverse of `flatten`, for a mixture of this shape."""
         old = self.identities
-        mean, factor, table = np.split(vector.copy(), [old.mean.size, old.mean.size + old.factor.size])
+        mean, factor, table = np.split(
+            vector.copy(), [old.mean.size, old.mean.size + old.factor.size]
+        )
         factor = factor.reshape(old.factor.shape)
         diagonal = np.einsum("kii->ki", factor)
         diagonal[:] = np.exp(np.minimum(diagonal, 5))

@@ -32,7 +32,12 @@ class _Problem:
         weights: Floats | None = None,
         penalty: tuple[float, float] = (0, 0),
     ) -> None:
-        self.sequences, self.scales, self.weights, self.penalty = sequences, scales, weights, penalty
+        self.sequences, self.scales, self.weights, self.penalty = (
+            sequences,
+            scales,
+            weights,
+            penalty,
+        )
 
     def start(self, decay: Floats) -> Floats:
         return np.log([self.scales.rate / 2, *np.full(len(decay), 0.5 / len(decay)), *decay])
@@ -82,7 +87,10 @@ def fit_pooled(
     problem = _Problem(sequences, scales, weights, penalty)
     starts = [problem.start(decay)] if decay is not None else _search(problem, n_timescales)
     optimum = max(
-        (problem.solve(x, tol * scales.n_scored, max_iter, learn_decay=decay is None) for x in starts),
+        (
+            problem.solve(x, tol * scales.n_scored, max_iter, learn_decay=decay is None)
+            for x in starts
+        ),
         key=lambda found: found.value,
     )
     baseline, excitation, found = np.split(np.exp(optimum.x), [1, 1 + n_timescales])
@@ -115,7 +123,9 @@ def _search(problem: _Problem, count: int) -> list[Floats]:
         starts = [sample.start(decays) for decays in spread_decays(grid, mass, count)]
     else:
         profile = [
-            sample.solve(sample.start(np.array([decay])), 1.0 if sampled else 0.01, 12, learn_decay=False)
+            sample.solve(
+                sample.start(np.array([decay])), 1.0 if sampled else 0.01, 12, learn_decay=False
+            )
             for decay in grid
         ]
         height = np.array([-np.inf, *(found.value for found in profile), -np.inf])

@@ -21,9 +21,17 @@ def start_identities(
     """Cluster the subjects by their posterior means under a broad prior around the pooled fit."""
     if count == 1:
         return centre[None]
-    broad, points = 1.5 * np.eye(len(centre)), standard_points(max(32, 4 * len(centre)), len(centre))
+    broad, points = (
+        1.5 * np.eye(len(centre)),
+        standard_points(max(32, 4 * len(centre)), len(centre)),
+    )
     first = backend.posterior(
-        sequences, centre[None], broad[None], points, decay=adaptation.decay, stable=adaptation.stable
+        sequences,
+        centre[None],
+        broad[None],
+        points,
+        decay=adaptation.decay,
+        stable=adaptation.stable,
     )[1][0]
     theta = centre + first @ broad
     centres = theta.mean(axis=0, keepdims=True)

@@ -29,7 +29,9 @@ class Scales(NamedTuple):
         gaps = times[rows] - times[rows - 1]
         gaps = gaps[gaps > 0] if (gaps > 0).any() else np.array([longest])
         short = np.partition(gaps, len(gaps) // 50)[len(gaps) // 50]
-        n_scored, duration = (x.sum() if weights is None else x @ weights for x in (counts, lengths))
+        n_scored, duration = (
+            x.sum() if weights is None else x @ weights for x in (counts, lengths)
+        )
         return cls(float(n_scored), float(duration), longest, float(short), float(gaps.min()))
 
     @property

@@ -75,7 +75,9 @@ class Cascade(Process):
         self, events: Events, horizon: float, levels: Floats, n_paths: int, seed: int
     ) -> tuple[Floats, Ints]:
         length = float(_in_core(events, np.array(horizon)))
-        bounds = self._predictor(events).count_quantiles(length, levels, n_paths, seed, backend.MAX_EVENTS)
+        bounds = self._predictor(events).count_quantiles(
+            length, levels, n_paths, seed, backend.MAX_EVENTS
+        )
         return self._rates(events).expected_counts(length), bounds
 
     def event_probability(self, events: Events, horizon: float) -> Floats:
@@ -84,7 +86,10 @@ class Cascade(Process):
 
     def waiting_time(self, events: Events, levels: Floats) -> Floats:
         times = self._predictor(events).next_times(levels)
-        return events.from_core(times if events.step is None else np.floor(times)) - events.end[:, None]
+        return (
+            events.from_core(times if events.step is None else np.floor(times))
+            - events.end[:, None]
+        )
 
     def simulate(
         self, events: Events, horizon: Floats, n_paths: int, seed: int, max_events: int
@@ -98,7 +103,9 @@ class Cascade(Process):
         return self._rates(events).on_grid(events.to_core("times", grid)) / (events.step or 1)
 
     def event_terms(self, events: Events, since: float | None) -> EventTerms:
-        rate, hazard, background, _ = self._predictor(events, events.split_packed(since)[1]).event_terms()[0]
+        rate, hazard, background, _ = self._predictor(
+            events, events.split_packed(since)[1]
+        ).event_terms()[0]
         return EventTerms(rate / (events.step or 1), _log_density(events, rate, hazard), background)
 
     def residuals(self, events: Events, since: float | None, seed: int) -> Floats:
@@ -111,7 +118,9 @@ class Cascade(Process):
         places = np.cumsum(gaps) - np.random.default_rng(seed).random(len(gaps)) * in_bin
         return np.diff(np.sort(places), prepend=0)
 
-    def _predictor(self, events: Events, windows: backend.Sequences | None = None) -> backend.CascadePredictor:
+    def _predictor(
+        self, events: Events, windows: backend.Sequences | None = None
+    ) -> backend.CascadePredictor:
         at = self.parameters.per(events.step or 1)
         cascades = pack_cascades(events, self.sources, self.gate, windows)
         return backend.CascadePredictor(cascades, at.factors, at.decay, at.shares)
@@ -125,7 +134,9 @@ def _in_core(events: Events, horizon: Floats) -> Floats:
         return horizon
     bins = np.round(horizon / events.step)
     if not np.allclose(bins, horizon / events.step, rtol=0, atol=1e-6):
-        raise ValueError(f"horizon={horizon.max():g} must be a whole number of bins of step={events.step:g}")
+        raise ValueError(
+            f"horizon={horizon.max():g} must be a whole number of bins of step={events.step:g}"
+        )
     return bins
 
 

@@ -11,7 +11,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._options import check_choice, check_count, check_memory, check_number, check_timescales, check_values
+from .._options import (
+    check_choice,
+    check_count,
+    check_memory,
+    check_number,
+    check_timescales,
+    check_values,
+)
 from .._types import Column, Duration, Floats, Labels, Seed
 from ..data.cascades import pack_cascades
 from ..data.events import Events
@@ -43,12 +50,16 @@ class CascadeModel(Model[Cascade | Univariate]):
     progress: bool | None
 
     @abstractmethod
-    def _run(self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None) -> CascadeFit: ...
+    def _run(
+        self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None
+    ) -> CascadeFit: ...
 
     @abstractmethod
     def _n_excitation_parameters(self, events: Events) -> int: ...
 
-    def fit(self, events: Events, *, weights: Column | None = None, checkpoint: Path | None = None) -> Self:
+    def fit(
+        self, events: Events, *, weights: Column | None = None, checkpoint: Path | None = None
+    ) -> Self:
         """Maximise the likelihood.
 
         `weights` has one entry for each of `events.sequences`, or is a mapping or Series by
@@ -59,7 +70,9 @@ class CascadeModel(Model[Cascade | Univariate]):
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter)
         with single_threaded_blas():
-            return self._finish_fit(events, *self._fit(events, _check_weights(events, weights), checkpoint))
+            return self._finish_fit(
+                events, *self._fit(events, _check_weights(events, weights), checkpoint)
+            )
 
     @property
     def sources_(self) -> Labels | None:
@@ -72,7 +85,11 @@ class CascadeModel(Model[Cascade | Univariate]):
         process = self.process_
         if isinstance(process, Univariate):
             return process.baseline
-        return process.parameters.baseline if process.sources is not None else float(process.parameters.baseline[0])
+        return (
+            process.parameters.baseline
+            if process.sources is not None
+            else float(process.parameters.baseline[0])
+        )
 
     @property
     def excitation_(self) -> Any:
@@ -82,13 +99,17 @@ class CascadeModel(Model[Cascade | Univariate]):
             return _single(process.excitation)
         at = process.parameters
         check_memory(8 * len(at.own) ** 2, "the excitation matrix", "use influence_ and reception_")
-        return at.matrix() if process.sources is not None else _single(at.matrix()[0, 0] * at.shares)
+        return (
+            at.matrix() if process.sources is not None else _single(at.matrix()[0, 0] * at.shares)
+        )
 
     @property
     def decay_(self) -> Any:
         """A number, or one for each time scale."""
         process = self.process_
-        return _single(process.decay if isinstance(process, Univariate) else process.parameters.decay)
+        return _single(
+            process.decay if isinstance(process, Univariate) else process.parameters.decay
+        )
 
     @property
     def shares_(self) -> Floats:
@@ -155,7 +176,9 @@ class CascadeModel(Model[Cascade | Univariate]):
         spans of length `within`, by default 50 of equal count.
         """
         refit = resampling.Refit(self, events, _check_weights(events, weights))
-        return self.ranking().join(refit.permutation_test(n_replicates, within, n_jobs, random_state))
+        return self.ranking().join(
+            refit.permutation_test(n_replicates, within, n_jobs, random_state)
+        )
 
     def standard_errors(self, events: Events) -> pd.DataFrame:
         """Each parameter's estimate and standard error, from the observed information.
@@ -164,26 +187,42 @@ class CascadeModel(Model[Cascade | Univariate]):
         """
         process = self._for(events)
         assert isinstance(process, Cascade)
-        step, sources = events.step or 1, np.array([0]) if process.sources is None else process.sources
+        step, sources = (
+            events.step or 1,
+            np.array([0]) if process.sources is None else process.sources,
+        )
 
         def quantities(core: CascadeParameters) -> dict[str, Any]:
             at = core.per(1 / step)
             found = at.by_source() | ({"excitation": at.matrix()} if at.receiver is None else {})
             if process.sources is None:
                 found = {"baseline": at.baseline, "excitation": at.own}
-            return found | scale_columns("decay", at.decay) | (scale_columns("share", at.shares) if len(at.shares) > 1 else {})
+            return (
+                found
+                | scale_columns("decay", at.decay)
+                | (scale_columns("share", at.shares) if len(at.shares) > 1 else {})
+            )
 
         at, objective = process.parameters.per(step), self._objective(events, process.sources, None)
         with single_threaded_blas():
-            errors = cascade_errors(objective, at, lambda x: np.concatenate([np.ravel(q) for q in quantities(x).values()]))
+            errors = cascade_errors(
+                objective,
+                at,
+                lambda x: np.concatenate([np.ravel(q) for q in quantities(x).values()]),
+            )
         rows = [
             (name, *(*(sources[j] for j in place), None, None)[:2], value)
             for name, values in quantities(at).items()
             for place, value in np.ndenumerate(values)
         ]
-        table = pd.DataFrame(rows, columns=["parameter", "source", "target", "estimate"], dtype=object)
+        table = pd.DataFrame(
+            rows, columns=["parameter", "source", "target", "estimate"], dtype=object
+        )
         table = table.astype({"estimate": float}).assign(standard_error=errors)
         return table.drop(columns=["source", "target"]) if process.sources is None else table
+
+    def _restart(self, found: CascadeFit, events: Events, weights: Floats | None) -> CascadeFit:
+        return found
 
     def _cascade(self) -> Cascade:
         process = self.process_
@@ -203,9 +242,15 @@ class CascadeModel(Model[Cascade | Univariate]):
             return []
         pairs = zip(np.atleast_1d(self.decay_), self.shares_, strict=True)
         several = len(self.shares_) > 1
-        return ["Decay: " + ", ".join(f"{w:.4g}" + f" ({share:.0%})" * several for w, share in pairs) + "."]
+        return [
+            "Decay: "
+            + ", ".join(f"{w:.4g}" + f" ({share:.0%})" * several for w, share in pairs)
+            + "."
+        ]
 
-    def _objective(self, events: Events, sources: Labels | None, weights: Floats | None) -> CascadeObjective:
+    def _objective(
+        self, events: Events, sources: Labels | None, weights: Floats | None
+    ) -> CascadeObjective:
         check_choice("gate", self.gate, ("all", "cross"))
         decay, count = check_timescales(self.decay, self.n_timescales)
         return CascadeObjective(
@@ -219,17 +264,34 @@ class CascadeModel(Model[Cascade | Univariate]):
             check_number("l2", self.l2),
         )
 
-    def _fit(self, events: Events, weights: Floats | None, checkpoint: Path | None) -> tuple[Cascade | Univariate, FitReport]:
+    def _fit(
+        self, events: Events, weights: Floats | None, checkpoint: Path | None
+    ) -> tuple[Cascade | Univariate, FitReport]:
         def identity() -> Iterator[Any]:
-            yield from (value for name, value in self.get_params().items() if name not in ("max_iter", "progress"))
-            yield from (events.time, events.source, events.packed.first, events.start, events.end, events.step, weights)
+            yield from (
+                value
+                for name, value in self.get_params().items()
+                if name not in ("max_iter", "progress")
+            )
+            yield from (
+                events.time,
+                events.source,
+                events.packed.first,
+                events.start,
+                events.end,
+                events.step,
+                weights,
+            )
             if events.exposure is not None and events.sources is not None:
                 yield from events.exposure.rows(events, events.sources)
 
         objective = self._objective(events, events.sources, weights)
         with Progress("Fitting", self.progress) as progress:
-            fitter = CascadeFitter(objective, self.tol, self.max_iter, progress, Checkpoint(checkpoint, identity))
-            at, optimum = self._run(fitter, events, None)
+            fitter = CascadeFitter(
+                objective, self.tol, self.max_iter, progress, Checkpoint(checkpoint, identity)
+            )
+            found = self._run(fitter, events, None)
+        at, optimum = self._restart(found, events, weights)
         if not np.isfinite(optimum.value) or not np.isfinite(optimum.optimality):
             raise ValueError(
                 "an event is impossible under this model: its source has size 0 then, and no earlier "
@@ -258,7 +320,9 @@ def _single(values: Floats) -> Any:
 def _check_weights(events: Events, weights: Column | None) -> Floats | None:
     if weights is None:
         return None
-    index, column = events.per_sequence("weights", pd.Series(weights) if isinstance(weights, Mapping) else weights)
+    index, column = events.per_sequence(
+        "weights", pd.Series(weights) if isinstance(weights, Mapping) else weights
+    )
     if len(index) < events.n_sequences:
         raise ValueError(f"weights has {len(index)} values for {events.n_sequences} sequences")
     checked = check_values("weights", column)[np.argsort(index)]
@@ -267,13 +331,19 @@ def _check_weights(events: Events, weights: Column | None) -> Floats | None:
     return checked
 
 
-def _boundaries(objective: CascadeObjective, at: CascadeParameters, sources: Labels | None) -> tuple[str, ...]:
+def _boundaries(
+    objective: CascadeObjective, at: CascadeParameters, sources: Labels | None
+) -> tuple[str, ...]:
     flags = []
     slow, fast = objective.decay_limits
     if objective.decay is None and (at.decay.min() < 1.01 * slow or at.decay.max() > 0.99 * fast):
         flags.append("decay")
     if len(silent := np.flatnonzero(at.baseline < 10 * objective.least_baseline)):
-        named = "" if sources is None else " at " + ", ".join(show(label) for label in sources[silent[:5]])
+        named = (
+            ""
+            if sources is None
+            else " at " + ", ".join(show(label) for label in sources[silent[:5]])
+        )
         flags.append(f"baseline (0{named}{f' and {len(silent) - 5:,} more' * (len(silent) > 5)})")
     if at.spread(np.ones(len(at.own))).sum() + at.own.sum() < 1e-7:
         flags.append("excitation (0)")

@@ -17,7 +17,9 @@ _DENSE_STATES = 1500
 class Rates:
     """Times are on the axis of `events.packed`; R has shape (sequences, time scales, sources)."""
 
-    def __init__(self, events: Events, sources: Labels | None, at: CascadeParameters, gate: str) -> None:
+    def __init__(
+        self, events: Events, sources: Labels | None, at: CascadeParameters, gate: str
+    ) -> None:
         self.at, self.gate, self.discrete = at, gate, events.step is not None
         self.end, self.n_sources = events.packed.end, len(at.own)
         self.born = events.packed.times + self.discrete
@@ -51,14 +53,19 @@ class Rates:
         for start in np.unique(starts):
             chosen = starts == start
             state, changes = r[chosen], knots[(knots > start) & (knots < start + horizon)]
-            for time, (opens, closes) in zip([start, *changes], pairwise([0, *(changes - start), horizon]), strict=True):
+            for time, (opens, closes) in zip(
+                [start, *changes], pairwise([0, *(changes - start), horizon]), strict=True
+            ):
                 with np.errstate(over="ignore", invalid="ignore"):
                     state, added = self._evolve(state, closes - opens, *self._gates(time))
                 counts[chosen] += added
         return np.where(np.isnan(counts), np.inf, np.maximum(counts, 0))
 
     def _recursion(self, rows: slice | np.ndarray, age: Floats) -> Floats:  # type: ignore[type-arg]
-        cell, size = self.sequence[rows] * self.n_sources + self.source[rows], len(self.end) * self.n_sources
+        cell, size = (
+            self.sequence[rows] * self.n_sources + self.source[rows],
+            len(self.end) * self.n_sources,
+        )
         sums = [np.bincount(cell, np.exp(-decay * age), size) for decay in self.at.decay]
         return np.stack([x.reshape(-1, self.n_sources) for x in sums], axis=1, dtype=float)
 
@@ -77,7 +84,9 @@ class Rates:
         own = self.at.own * active if self.gate == "all" else self.at.own
         return self.at.spread(kernel) * active + own * kernel
 
-    def _evolve(self, r: Floats, length: float, baseline: Floats, active: Bools) -> tuple[Floats, Floats]:
+    def _evolve(
+        self, r: Floats, length: float, baseline: Floats, active: Bools
+    ) -> tuple[Floats, Floats]:
         """The expected R after this length of time, and the expected counts on the way."""
         n, size = len(r), r[0].size
         decay = self.at.decay[:, None]
@@ -102,7 +111,9 @@ class Rates:
                 state += change(state)
         else:  # Taylor series over short steps, which never form the matrix
             offspring = self.at.by_source()
-            speed = decay.max() * (1 + (offspring["influence"] + offspring["self_excitation"]).max())
+            speed = decay.max() * (
+                1 + (offspring["influence"] + offspring["self_excitation"]).max()
+            )
             n_steps = int(np.ceil(length * speed / 4))
             for _ in range(n_steps):
                 term = state.copy()

@@ -7,14 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._options import MAX_GROUPS, check_count, check_values
+from .._options import MAX_GROUPS, check_count, check_values, draw_seed
+from .._parallel import parallel_map
 from .._types import Column, Floats, Seed
 from ..data.events import Events
 from ..inference.cascade_fit import CascadeFit, CascadeFitter
 from ..inference.cascade_objective import CascadeParameters
 from .cascade_model import CascadeModel
 from .hawkes import known_cascade, known_decays
-
+from .resampling import Restart
 
 
 class CoarseHawkes(CascadeModel):
@@ -36,6 +37,8 @@ class CoarseHawkes(CascadeModel):
         Subtracts `l1 * sum(excitation) + l2 / 2 * sum(excitation ** 2)` from the log-likelihood.
     n_restarts : int
         Random starts to try besides the one built from the data.
+    n_jobs : int, optional
+        joblib's, for those restarts.
     random_state : int, optional
         For those restarts. The default is a fixed seed.
     tol : float
@@ -55,6 +58,7 @@ class CoarseHawkes(CascadeModel):
         l1: float = 0.0,
         l2: float = 0.0,
         n_restarts: int = 0,
+        n_jobs: int | None = None,
         random_state: Seed = None,
         tol: float = 1e-8,
         max_iter: int = 5000,
@@ -67,6 +71,7 @@ class CoarseHawkes(CascadeModel):
         self.l1 = l1
         self.l2 = l2
         self.n_restarts = n_restarts
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.tol = tol
         self.max_iter = max_iter
@@ -90,14 +95,25 @@ class CoarseHawkes(CascadeModel):
         `sender` and `receiver` have shape (sources,) or (sources, rank). The other arguments are
         as in `Hawkes.from_params`.
         """
-        rates, diagonal = check_values("baseline", baseline), check_values("self_excitation", self_excitation)
-        sent, received = (np.c_[check_values(*named)] for named in (("sender", sender), ("receiver", receiver)))
+        rates, diagonal = (
+            check_values("baseline", baseline),
+            check_values("self_excitation", self_excitation),
+        )
+        sent, received = (
+            np.c_[check_values(*named)] for named in (("sender", sender), ("receiver", receiver))
+        )
         if not (rates.shape == diagonal.shape == sent.shape[:-1] and sent.shape == received.shape):
-            shapes = ", ".join(str(np.shape(x)) for x in (baseline, sender, receiver, self_excitation))
-            raise ValueError(f"the parameters need one row for each source, but have shapes {shapes}")
+            shapes = ", ".join(
+                str(np.shape(x)) for x in (baseline, sender, receiver, self_excitation)
+            )
+            raise ValueError(
+                f"the parameters need one row for each source, but have shapes {shapes}"
+            )
         own = diagonal - (sent * received).sum(axis=1)
         if gate == "cross" and (own < -1e-12).any():
-            raise ValueError(f"with gate='cross', self_excitation[{np.argmin(own)}] must be at least sender . receiver")
+            raise ValueError(
+                f"with gate='cross', self_excitation[{np.argmin(own)}] must be at least sender . receiver"
+            )
         model = cls(sent.shape[1], decay, gate)
         factors = (rates, sent, received, np.maximum(own, 0) if gate == "cross" else own)
         model._process = known_cascade(factors, known_decays(decay), shares, sources, gate)
@@ -115,15 +131,30 @@ class CoarseHawkes(CascadeModel):
         assert receiver is not None
         return receiver
 
-    def _run(self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None) -> CascadeFit:
+    def _run(
+        self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None
+    ) -> CascadeFit:
         if events.sources is None:
-            raise ValueError("CoarseHawkes needs events with a source column; without one use Hawkes")
-        return fitter.fit_coarse(
-            check_count("rank", self.rank, high=MAX_GROUPS),
-            check_count("n_restarts", self.n_restarts, 0),
-            np.random.default_rng(self.random_state or 0),
-            start,
+            raise ValueError(
+                "CoarseHawkes needs events with a source column; without one use Hawkes"
+            )
+        check_count("n_restarts", self.n_restarts, 0)
+        return fitter.fit_coarse(check_count("rank", self.rank, high=MAX_GROUPS), start)
+
+    def _restart(self, found: CascadeFit, events: Events, weights: Floats | None) -> CascadeFit:
+        if not self.n_restarts:
+            return found
+        seed, work = (
+            draw_seed(self.random_state or 0),
+            Restart(self, events, weights, found.parameters),
         )
+        for other in parallel_map(
+            work, [(seed, j) for j in range(self.n_restarts)], self.n_jobs, self.progress
+        ):
+            # Only a clear win counts, or the seed would choose among equal optima.
+            if other.optimum.value > found.optimum.value + 1e3 * self.tol * events.n_events:
+                found = other
+        return found
 
     def _n_excitation_parameters(self, events: Events) -> int:
         m = 1 if events.sources is None else len(events.sources)

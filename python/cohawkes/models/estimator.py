@@ -11,8 +11,8 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..data.events import Events
 from .. import _storage
+from ..data.events import Events
 from .process import Process
 from .report import FitReport, FitWarning, Summary, TrainingData
 
@@ -33,6 +33,15 @@ class Estimator(ABC, Generic[P]):
     @abstractmethod
     def _parameter_table(self) -> pd.DataFrame:
         """The body of `summary()`."""
+
+    def fit_any(self, events: Events, graph: Any, **options: Any) -> Self:
+        """`fit` with one signature for every model; those that use no graph ignore it."""
+        fit = self.fit  # type: ignore[attr-defined]
+        return (
+            fit(events, graph, **options)
+            if "graph" in inspect.signature(fit).parameters
+            else fit(events, **options)
+        )
 
     def _summary_lines(self) -> list[str]:
         return []
@@ -63,6 +72,11 @@ class Estimator(ABC, Generic[P]):
         if self._report is None:
             raise NotFittedError(f"this {type(self).__name__} was not fitted to events; call fit")
         return self._report
+
+    @property
+    def unit_(self) -> str | None:
+        """The unit of the rates, if the model was fitted to datetimes."""
+        return self._training.unit if self._training else None
 
     @property
     def converged_(self) -> bool:

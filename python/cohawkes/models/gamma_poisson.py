@@ -63,13 +63,18 @@ class GammaRates(Process):
         particles = np.tile([0.0, 0.0, 1.0], (len(index), 1, 1))
         particles[:, 0, 0] = np.random.default_rng(seed).gamma(shape[index]) / exposure[index]
         cloud = particles, np.zeros((len(index), 1))
-        paths = backend.simulate_future(events.packed.take(index), *cloud, horizon[index], 1, seed, max_events)
+        paths = backend.simulate_future(
+            events.packed.take(index), *cloud, horizon[index], 1, seed, max_events
+        )
         return Paths(*paths, None)
 
     def intensity(self, events: Events, grid: Floats) -> Floats:
         posteriors = (self._posterior(events.packed.split(time)[0]) for time in grid)
         beyond = np.maximum(grid[:, None] - events.end, 0)
-        rates = [shape / (exposure + quiet) for (shape, exposure), quiet in zip(posteriors, beyond, strict=True)]
+        rates = [
+            shape / (exposure + quiet)
+            for (shape, exposure), quiet in zip(posteriors, beyond, strict=True)
+        ]
         return np.array(rates).T[..., None]
 
     def event_terms(self, events: Events, since: float | None) -> EventTerms:
@@ -86,28 +91,47 @@ class GammaRates(Process):
     def _trace(self, events: Events, since: float | None) -> tuple[Floats, Floats, Floats]:
         """By event the intensity and the hazard since the one before, and each window's tail."""
         whole, future = events.packed, events.split_packed(since)[1]
-        row, owner = np.arange(events.n_events), np.repeat(np.arange(events.n_sequences), events.lengths)
+        row, owner = (
+            np.arange(events.n_events),
+            np.repeat(np.arange(events.n_sequences), events.lengths),
+        )
         first, start = future.first[owner], whole.start[owner]
         shape = np.where(row >= first, self.shape + row - whole.first[owner], np.nan)
         previous = np.where(row > first, np.roll(events.time, 1), future.start[owner])
         hazard = shape * np.log1p((events.time - previous) / (self.exposure + previous - start))
         quiet = whole.end - np.maximum(events.last_time, future.start)
         last_shape, last_exposure = self._posterior(whole)
-        return shape / (self.exposure + events.time - start), hazard, -last_shape * np.log1p(-quiet / last_exposure)
+        return (
+            shape / (self.exposure + events.time - start),
+            hazard,
+            -last_shape * np.log1p(-quiet / last_exposure),
+        )
 
 
-def fit_gamma_rates(sequences: backend.Sequences, tol: float, max_iter: int) -> tuple[GammaRates, Optimum]:
+def fit_gamma_rates(
+    sequences: backend.Sequences, tol: float, max_iter: int
+) -> tuple[GammaRates, Optimum]:
     """Newton's method in the logs of the shape and of the mean rate."""
     count, time = _totals(sequences)
     more_than = np.cumsum(np.bincount(count)[::-1])[::-1][1:]  # sequences with more than j events
 
     def evaluate(x: Floats) -> tuple[float, Floats, Floats]:
         shape, exposure = np.exp([x[0], x[0] - x[1]])
-        terms, logs, ratio = shape / (shape + np.arange(len(more_than))), np.log1p(time / exposure), time / (exposure + time)
+        terms, logs, ratio = (
+            shape / (shape + np.arange(len(more_than))),
+            np.log1p(time / exposure),
+            time / (exposure + time),
+        )
         value = more_than @ np.log(shape / terms / exposure) - (shape + count) @ logs
-        by_shape, by_exposure = more_than @ terms - shape * logs.sum(), (shape + count) @ ratio - count.sum()
+        by_shape, by_exposure = (
+            more_than @ terms - shape * logs.sum(),
+            (shape + count) @ ratio - count.sum(),
+        )
         mixed = shape * ratio.sum()
-        hessian = [[by_shape - more_than @ terms**2, mixed], [mixed, -(shape + count) @ (ratio * (1 - ratio))]]
+        hessian = [
+            [by_shape - more_than @ terms**2, mixed],
+            [mixed, -(shape + count) @ (ratio * (1 - ratio))],
+        ]
         chain = np.array([[1, 1], [0, -1]])
         return float(value), chain @ [by_shape, by_exposure], chain @ hessian @ chain.T
 

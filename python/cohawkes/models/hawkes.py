@@ -96,8 +96,12 @@ class Hawkes(CascadeModel):
         if np.ndim(baseline) == 0:
             excitations = check_values("excitation", excitation).ravel()
             if len(excitations) != len(decays):
-                raise ValueError(f"excitation has {len(excitations)} values, but decay has {len(decays)}")
-            model._process = Univariate(float(check_values("baseline", baseline)), excitations, decays)
+                raise ValueError(
+                    f"excitation has {len(excitations)} values, but decay has {len(decays)}"
+                )
+            model._process = Univariate(
+                float(check_values("baseline", baseline)), excitations, decays
+            )
         else:
             factors = backend.vanilla_factors(baseline, excitation)
             model._process = known_cascade(factors, decays, shares, sources, gate)
@@ -108,7 +112,9 @@ class Hawkes(CascadeModel):
         if not isinstance(process, Univariate):
             return super().standard_errors(events)
         table = self._parameter_table().T.rename_axis("parameter").reset_index()
-        hessian = backend.hessian(events.packed, process.baseline, process.excitation, process.decay)[2]
+        hessian = backend.hessian(
+            events.packed, process.baseline, process.excitation, process.decay
+        )[2]
         free = table["estimate"].to_numpy() * np.sqrt(np.abs(hessian.diagonal())) > 1e-3
         free[1 + len(process.decay) :] &= self.decay is None
         errors = standard_errors(-hessian[np.ix_(free, free)], np.eye(len(free))[:, free])
@@ -116,13 +122,17 @@ class Hawkes(CascadeModel):
 
     def _for(self, events: Events) -> Cascade | Univariate:
         process = super()._for(events)
-        return self._in_bins(process) if isinstance(process, Univariate) and events.step else process
+        return (
+            self._in_bins(process) if isinstance(process, Univariate) and events.step else process
+        )
 
     def _in_bins(self, process: Univariate) -> Cascade:
         factors = backend.vanilla_factors([process.baseline], [[process.excitation.sum()]])
         return Cascade(None, CascadeParameters(*factors, process.decay, self.shares_), "all")
 
-    def _fit(self, events: Events, weights: Floats | None, checkpoint: Path | None) -> tuple[Cascade | Univariate, FitReport]:
+    def _fit(
+        self, events: Events, weights: Floats | None, checkpoint: Path | None
+    ) -> tuple[Cascade | Univariate, FitReport]:
         if events.sources is not None or events.step is not None:
             _check_fits_in_memory(events)
             return super()._fit(events, weights, checkpoint)
@@ -131,7 +141,13 @@ class Hawkes(CascadeModel):
         decay, count = check_timescales(self.decay, self.n_timescales)
         l1, l2 = check_number("l1", self.l1), check_number("l2", self.l2)
         baseline, excitation, decays, optimum, at_boundary = fit_pooled(
-            events.packed, decay, count, weights=weights, penalty=(l1, l2), tol=self.tol, max_iter=self.max_iter
+            events.packed,
+            decay,
+            count,
+            weights=weights,
+            penalty=(l1, l2),
+            tol=self.tol,
+            max_iter=self.max_iter,
         )
         plain = weights is None and not (l1 or l2)
         return Univariate(baseline, excitation, decays), FitReport.of(
@@ -142,12 +158,18 @@ class Hawkes(CascadeModel):
             at_boundary=at_boundary,
         )
 
-    def _run(self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None) -> CascadeFit:
+    def _run(
+        self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None
+    ) -> CascadeFit:
         return fitter.fit_vanilla(self._allowed(events if start is None else None), start)
 
     def _n_excitation_parameters(self, events: Events) -> int:
         allowed = self._allowed(events)
-        return (1 if events.sources is None else len(events.sources) ** 2) if allowed is None else int(allowed.sum())
+        return (
+            (1 if events.sources is None else len(events.sources) ** 2)
+            if allowed is None
+            else int(allowed.sum())
+        )
 
     def _allowed(self, events: Events | None) -> Bools | None:
         """The mask in the order of the events' sources, or of the fitted ones."""
@@ -158,10 +180,14 @@ class Hawkes(CascadeModel):
         if isinstance(self.mask, pd.DataFrame) and sources is not None:
             places = [locate(np.asarray(axis), sources) for axis in self.mask.axes]
             if min(place.min() for place in places) < 0:
-                raise ValueError(f"mask lacks source {show(sources[np.argmin(np.minimum(*places))])}")
+                raise ValueError(
+                    f"mask lacks source {show(sources[np.argmin(np.minimum(*places))])}"
+                )
             mask = mask[np.ix_(*places)]
         if mask.shape != (size, size) or not np.isin(mask, (0, 1)).all():
-            raise ValueError(f"mask must hold booleans in the shape {(size, size)}; its shape is {mask.shape}")
+            raise ValueError(
+                f"mask must hold booleans in the shape {(size, size)}; its shape is {mask.shape}"
+            )
         return mask.astype(bool)
 
 
@@ -173,20 +199,28 @@ def known_decays(decay: Any) -> Floats:
 
 
 def known_cascade(
-    factors: tuple[Floats, Floats, Floats | None, Floats], decays: Floats, shares: Any, sources: Column | None, gate: str
+    factors: tuple[Floats, Floats, Floats | None, Floats],
+    decays: Floats,
+    shares: Any,
+    sources: Column | None,
+    gate: str,
 ) -> Cascade:
     """A cascade process from given parameters, put in the order of its sorted labels."""
     check_choice("gate", gate, ("all", "cross"))
-    baseline, sender, receiver, own = factors
-    weights = np.full(len(decays), 1 / len(decays)) if shares is None else check_values("shares", shares, positive=True)
+    own = factors[3]
+    weights = (
+        np.full(len(decays), 1 / len(decays))
+        if shares is None
+        else check_values("shares", shares, positive=True)
+    )
     if weights.shape != decays.shape or not np.isclose(weights.sum(), 1):
         raise ValueError("shares must have one value for each decay, and sum to 1")
     labels, codes = encode("sources", np.arange(len(own)) if sources is None else sources)
     if not len(labels) == len(codes) == len(own):
         raise ValueError(f"sources must hold {len(own)} different labels")
-    order = np.argsort(codes)
-    sender, receiver = (sender[np.ix_(order, order)], None) if receiver is None else (sender[order], receiver[order])
-    return Cascade(labels, CascadeParameters(baseline[order], sender, receiver, own[order], decays, weights), gate)
+    return Cascade(
+        labels, CascadeParameters(*factors, decays, weights).take(np.argsort(codes)), gate
+    )
 
 
 def _check_fits_in_memory(events: Events) -> None:
@@ -195,4 +229,8 @@ def _check_fits_in_memory(events: Events) -> None:
         m = len(events.sources)
         busiest = np.sort(np.bincount(events.source))[-backend.get_num_threads() :].sum()
         what = f"a vanilla fit of {m:,} sources"
-        check_memory(8 * m * (12 * m + int(busiest)), what, "use CoarseHawkes, which grows with events plus sources")
+        check_memory(
+            8 * m * (12 * m + int(busiest)),
+            what,
+            "use CoarseHawkes, which grows with events plus sources",
+        )

@@ -26,5 +26,7 @@ def load(path: str | os.PathLike[str]) -> Model[Any]:
             content[part] for part in ("process", "report", "training")
         )
     except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged, or is a checkpoint and not a saved model: {error}") from error
+        raise ValueError(
+            f"{path} is damaged, or is a checkpoint and not a saved model: {error}"
+        ) from error
     return model

@@ -80,9 +80,14 @@ class MixtureModel(Model[Population]):
         table = {"identity": found.responsibility.argmax(axis=1)}
         shares = {"responsibility": found.responsibility}
         if self.process_.communities is not None:
-            table["community"], shares["membership"] = found.membership.argmax(axis=1), found.membership
+            table["community"], shares["membership"] = (
+                found.membership.argmax(axis=1),
+                found.membership,
+            )
         table |= _parameter_columns(found.parameters)
-        table |= {f"{name}_{k}": x for name, values in shares.items() for k, x in enumerate(values.T)}
+        table |= {
+            f"{name}_{k}": x for name, values in shares.items() for k, x in enumerate(values.T)
+        }
         return pd.DataFrame(table, pd.Index(found.labels, name="sequence", tupleize_cols=False))
 
     def standard_errors(self, events: Events) -> pd.DataFrame:
@@ -93,8 +98,12 @@ class MixtureModel(Model[Population]):
         """
         process = self._for(events)
         with single_threaded_blas():
-            errors = identity_errors(process.adaptation, process.identities, events.packed, process._log_prior(events))
-        estimates, spreads = (pd.DataFrame(_parameter_columns(x)).stack() for x in (process.parameters(), errors))
+            errors = identity_errors(
+                process.adaptation, process.identities, events.packed, process._log_prior(events)
+            )
+        estimates, spreads = (
+            pd.DataFrame(_parameter_columns(x)).stack() for x in (process.parameters(), errors)
+        )
         table = pd.DataFrame({"estimate": estimates, "standard_error": spreads})
         return table.rename_axis(["identity", "parameter"]).reset_index()
 
@@ -104,7 +113,10 @@ class MixtureModel(Model[Population]):
 
     def _parameter_table(self) -> pd.DataFrame:
         process = self.process_
-        table = {"share": self.responsibility_.mean(axis=0), **_parameter_columns(process.parameters())}
+        table = {
+            "share": self.responsibility_.mean(axis=0),
+            **_parameter_columns(process.parameters()),
+        }
         if process.adaptation.learns_spread:
             table["baseline_spread"] = process.identities.factor[:, 0, 0]
         return pd.DataFrame(table).rename_axis("identity")

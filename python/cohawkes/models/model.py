@@ -55,7 +55,9 @@ class Model(Estimator[P]):
         sequence, as `Events.hold_out_last` returns. The result is in the order of `times`.
         """
         process = self._for(events)
-        index, column = events.per_sequence("times", pd.Series(times) if isinstance(times, Mapping) else times)
+        index, column = events.per_sequence(
+            "times", pd.Series(times) if isinstance(times, Mapping) else times
+        )
         given = events.clock.to_floats("times", column)
         last = events.last_time
         # Datetimes come back rounded to the microsecond, which must not break a tie.
@@ -95,7 +97,9 @@ class Model(Estimator[P]):
             draw_seed(random_state),
         )
         columns = {"expected": expected, "lower": bounds[..., 0], "upper": bounds[..., 1]}
-        return _long_table({"sequence": events.sequences, "source": process.source_labels()}, columns)
+        return _long_table(
+            {"sequence": events.sequences, "source": process.source_labels()}, columns
+        )
 
     def event_probability(
         self, events: Events, horizon: Duration, *, exposure: Exposure | None = None
@@ -117,7 +121,9 @@ class Model(Estimator[P]):
         process = self._for(events)
         checked = [check_number("levels", q, positive=True, below=1) for q in np.atleast_1d(levels)]
         waits = process.waiting_time(_with_exposure(events, exposure), np.array(checked))
-        times = {q: events.clock.from_floats(events.end + waits[:, j]) for j, q in enumerate(checked)}
+        times = {
+            q: events.clock.from_floats(events.end + waits[:, j]) for j, q in enumerate(checked)
+        }
         return pd.DataFrame(times).set_index(_sequence_index(events))
 
     def simulate(
@@ -241,7 +247,9 @@ class Model(Estimator[P]):
             raise ValueError("the model has sources, so events needs a source column")
         if (fitted := self._training) is not None:
             if None not in (fitted.unit, events.clock.unit) and fitted.unit != events.clock.unit:
-                raise ValueError(f"the model counts time in {fitted.unit}; pass unit={fitted.unit!r}")
+                raise ValueError(
+                    f"the model counts time in {fitted.unit}; pass unit={fitted.unit!r}"
+                )
             if fitted.step != events.step:
                 raise ValueError(f"events has step={events.step}, but the model step={fitted.step}")
             if fitted.has_exposure != (events.exposure is not None):
@@ -259,7 +267,9 @@ def _since(events: Events, since: Time) -> float | None:
 def _check_rows(events: Events, sources: Labels | None, each: int, remedy: str) -> None:
     n_rows = events.n_sequences * each * (1 if sources is None else len(sources))
     if n_rows > MAX_ROWS:
-        raise TooLargeError(f"the table would have {n_rows:,} rows, over the limit of {MAX_ROWS:,}; {remedy}")
+        raise TooLargeError(
+            f"the table would have {n_rows:,} rows, over the limit of {MAX_ROWS:,}; {remedy}"
+        )
 
 
 def _sequence_index(events: Events) -> pd.Index:

@@ -55,7 +55,9 @@ class ParticleProcess(Process):
         hazard, rate = self._map(
             events.packed,
             self._log_prior(events),
-            lambda index, cloud: backend.outlook(_rows(to_last, index), *cloud, (times - last)[index]),
+            lambda index, cloud: backend.outlook(
+                _rows(to_last, index), *cloud, (times - last)[index]
+            ),
         )
         with np.errstate(divide="ignore"):
             return np.log(rate) - hazard
@@ -72,7 +74,9 @@ class ParticleProcess(Process):
         return expected[:, None], bounds[:, None]
 
     def event_probability(self, events: Events, horizon: float) -> Floats:
-        hazard = self._after_end(events, lambda block, cloud, _: backend.outlook(block, *cloud, horizon))[0]
+        hazard = self._after_end(
+            events, lambda block, cloud, _: backend.outlook(block, *cloud, horizon)
+        )[0]
         return -np.expm1(-hazard)
 
     def waiting_time(self, events: Events, levels: Floats) -> Floats:
@@ -100,7 +104,9 @@ class ParticleProcess(Process):
         rates = np.full((events.n_sequences, len(grid)), np.nan)
         for stage, (index, window, cloud) in self._stages(events, None):
             found = backend.intensity(window, *cloud, grid)
-            rates[index] = np.where((grid > window.start[:, None]) | (stage == 0), found, rates[index])
+            rates[index] = np.where(
+                (grid > window.start[:, None]) | (stage == 0), found, rates[index]
+            )
         return rates[..., None]
 
     def event_terms(self, events: Events, since: float | None) -> EventTerms:
@@ -152,7 +158,10 @@ class ParticleProcess(Process):
             yield index, self._cloud(_rows(past, index), log_prior[at : at + size])
 
     def _map(
-        self, past: backend.Sequences, log_prior: Floats, run: Callable[[Ints, Cloud], tuple[Any, ...]]
+        self,
+        past: backend.Sequences,
+        log_prior: Floats,
+        run: Callable[[Ints, Cloud], tuple[Any, ...]],
     ) -> list[Any]:
         parts = [run(index, cloud) for index, cloud in self._blocks(past, log_prior)]
         return [np.concatenate(x) if len(x) > 1 else x[0] for x in zip(*parts, strict=True)]

@@ -66,7 +66,11 @@ class Population(ParticleProcess):
         # p(future | past) = p(all) / p(past), and each side gets the points that suit it.
         log_prior = self._log_prior(events)
         whole = self._log_evidence(events.packed, log_prior)
-        return whole if since is None else whole - self._log_evidence(events.split_packed(since)[0], log_prior)
+        return (
+            whole
+            if since is None
+            else whole - self._log_evidence(events.split_packed(since)[0], log_prior)
+        )
 
     def simulate(
         self, events: Events, horizon: Floats, n_paths: int, seed: int, max_events: int
@@ -78,13 +82,19 @@ class Population(ParticleProcess):
         identity = rng.choice(len(self.prior), count, p=self.prior)
         theta = self.identities.mean[identity]
         for k, factor in enumerate(self.identities.factor if self.adaptation.learns_spread else ()):
-            theta[identity == k] += rng.standard_normal((np.sum(identity == k), len(factor))) @ factor.T
+            theta[identity == k] += (
+                rng.standard_normal((np.sum(identity == k), len(factor))) @ factor.T
+            )
         cloud = self.adaptation.natural(theta)[:, None], np.zeros((count, 1))
-        return Paths(*backend.simulate_future(events.packed, *cloud, horizon, 1, seed, max_events), None)
+        return Paths(
+            *backend.simulate_future(events.packed, *cloud, horizon, 1, seed, max_events), None
+        )
 
     def _log_evidence(self, sequences: backend.Sequences, log_prior: Floats) -> Floats:
         batch = Batch(sequences, np.arange(len(sequences)), self.identities.factor.shape)
-        found = [self.adaptation.adapt(self.identities, block).log_evidence for block in batch.blocks]
+        found = [
+            self.adaptation.adapt(self.identities, block).log_evidence for block in batch.blocks
+        ]
         return softmax(np.hstack(found) + log_prior.T, axis=0)[1]
 
     def _log_prior(self, events: Events) -> Floats:

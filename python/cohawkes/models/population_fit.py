@@ -56,14 +56,18 @@ def fit_population(
         em = MixtureEM(adaptation, centre, None if shared else recipe.concentration)
         blockmodel = None
         if graph is not None:
-            blockmodel = _make_blockmodel(recipe, graph, spectral_rng, pair_rng, resumed=bool(saved))
+            blockmodel = _make_blockmodel(
+                recipe, graph, spectral_rng, pair_rng, resumed=bool(saved)
+            )
         coupling = Coupling(blockmodel, node, joint=recipe.joint)
         if saved:
             position, state = saved
             vars(blockmodel or coupling).update(state)
         else:
             position = Position(_start_mixture(recipe, em, sequences, batches[0], coupling))
-        loop = MetaEM(em, sequences, coupling, batches, recipe.tol, recipe.max_iter, checkpoint, progress)
+        loop = MetaEM(
+            em, sequences, coupling, batches, recipe.tol, recipe.max_iter, checkpoint, progress
+        )
         step, optimality = loop.run(position)
 
     notes = [] if graph is None else [_describe_graph(graph, node)]
@@ -89,7 +93,9 @@ def _as_pooled(pooled: PooledFit, em: MixtureEM, step: Step) -> tuple[MixtureEM,
     """The same shapes, with no adaptation and every identity at the pooled fit."""
     none = GradientSteps(em.adaptation.decay, "none", eta=1.0, steps=1, nu=0.0)
     theta, old = none.coordinates(pooled.baseline, pooled.excitation, pooled.decay), step.mixture
-    identities = Identities(np.tile(theta, (len(old.identities.mean), 1)), 0 * old.identities.factor)
+    identities = Identities(
+        np.tile(theta, (len(old.identities.mean), 1)), 0 * old.identities.factor
+    )
     return replace(em, adaptation=none), step._replace(
         mixture=Mixture(identities, np.full_like(old.table, 1 / old.table.shape[1])),
         log_likelihood=pooled.optimum.value,
@@ -136,7 +142,9 @@ def _fingerprint(recipe: Recipe, events: Events, graph: Graph | None, node: Ints
         yield from (graph.directed, graph.outgoing.offsets, graph.outgoing.neighbours)
 
 
-def _away_from_boundary(pooled: PooledFit, sequences: backend.Sequences) -> tuple[float, Floats, Floats]:
+def _away_from_boundary(
+    pooled: PooledFit, sequences: backend.Sequences
+) -> tuple[float, Floats, Floats]:
     """In logs, a parameter that starts near 0 could never leave it."""
     scales = Scales.of(sequences)
     grid, floor = scales.decay_grid(), 0.02 / len(pooled.decay)
@@ -153,7 +161,11 @@ def _make_blockmodel(
     resumed: bool,
 ) -> Blockmodel:
     n_nodes, count = len(graph.nodes), recipe.n_communities or 1
-    start = np.full((n_nodes, count), 1 / count) if resumed else start_memberships(graph, count, spectral_rng)
+    start = (
+        np.full((n_nodes, count), 1 / count)
+        if resumed
+        else start_memberships(graph, count, spectral_rng)
+    )
     if recipe.inference == "collapsed":
         return CollapsedBlockmodel(graph, start, recipe.alpha, recipe.degree_corrected)
     from ..inference.mean_field import MeanFieldBlockmodel
@@ -185,7 +197,12 @@ def _start_mixture(
 
 
 def _collect(
-    recipe: Recipe, em: MixtureEM, step: Step, events: Events, graph: Graph | None, coupling: Coupling
+    recipe: Recipe,
+    em: MixtureEM,
+    step: Step,
+    events: Events,
+    graph: Graph | None,
+    coupling: Coupling,
 ) -> Population:
     identities, blockmodel = step.mixture.identities, coupling.blockmodel
     order = np.arange(recipe.n_identities)
@@ -199,7 +216,9 @@ def _collect(
     else:
         membership = coupling.by_sequence(blockmodel.membership)
         node_weights = _normalised(blockmodel.weights())
-        communities = Communities(graph.nodes, blockmodel.membership, node_weights, blockmodel.block, table)
+        communities = Communities(
+            graph.nodes, blockmodel.membership, node_weights, blockmodel.block, table
+        )
     return Population(
         em.adaptation,
         Identities(identities.mean[order], identities.factor[order]),

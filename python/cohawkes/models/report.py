@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from .._storage import record
 from .._types import Floats
 from ..data.events import Events
 from ..inference.newton import Optimum
-from .._storage import record
 
 
 class FitWarning(UserWarning):
@@ -39,11 +39,15 @@ class FitReport:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, optimum: Optimum, tolerance: float, log_likelihood: float, **more: Any) -> FitReport:
+    def of(
+        cls, optimum: Optimum, tolerance: float, log_likelihood: float, **more: Any
+    ) -> FitReport:
         """From an optimum whose optimality is per event."""
         optimality, history = float(optimum.optimality), np.array(optimum.history)
         converged = optimality <= tolerance
-        return cls(converged, optimality, tolerance, optimum.n_iter, history, float(log_likelihood), **more)
+        return cls(
+            converged, optimality, tolerance, optimum.n_iter, history, float(log_likelihood), **more
+        )
 
 
 @record
