@@ -26,6 +26,10 @@ std::string shape_text(const Sizes& sizes) {
   return "(" + text + (std::size(sizes) == 1 ? ",)" : ")");
 }
 
+[[noreturn, gnu::noinline]] inline void fail_range(const char* name, Index place, double value, double low, double high) {
+  fail(name, place < 0 ? "" : "[" + std::to_string(place) + "]", "=", value, " must lie between ", low, " and ", high);
+}
+
 // An argument as a contiguous, aligned array of T. It is copied only if it is not one already.
 template <class T>
 class Input {
@@ -71,8 +75,7 @@ class Input {
     for (const T x : span()) outside += !(low <= x) | !(x <= high);
     for (Index j = 0; outside > 0 && j < size_; ++j) {
       if (low <= data_[j] && data_[j] <= high) continue;
-      fail(name_, shape_.empty() ? "" : "[" + std::to_string(j) + "]", "=", data_[j],
-           " must lie between ", low, " and ", high);
+      fail_range(name_, shape_.empty() ? -1 : j, double(data_[j]), double(low), double(high));
     }
     return std::move(*this);
   }
@@ -96,7 +99,7 @@ class Input {
 // An argument that is one number or a vector of them. A Python float makes no array.
 class Numbers {
  public:
-  Numbers(const char* name, py::handle value) : name_(name) {
+  [[gnu::always_inline]] Numbers(const char* name, py::handle value) : name_(name) {
     if (PyFloat_Check(value.ptr())) {
       single_ = PyFloat_AS_DOUBLE(value.ptr());
     } else if (!value.is_none()) {
@@ -112,12 +115,11 @@ class Numbers {
   const double* data() const { return absent_ ? nullptr : array_.object() ? array_.data() : &single_; }
 
   // Checks that the argument is given, and that every value lies in [low, high].
-  const Numbers& within(double low, double high) const {
+  [[gnu::always_inline]] const Numbers& within(double low, double high) const {
     if (absent_) throw py::type_error(std::string(name_) + " must be a number, not None");
     for (Index j = 0; j < size(); ++j) {
       if (low <= data()[j] && data()[j] <= high) continue;
-      fail(name_, is_scalar() ? "" : "[" + std::to_string(j) + "]", "=", data()[j],
-           " must lie between ", low, " and ", high);
+      fail_range(name_, is_scalar() ? -1 : j, data()[j], low, high);
     }
     return *this;
   }

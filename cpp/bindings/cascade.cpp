@@ -71,15 +71,16 @@ py::tuple solve_vanilla(const Design& design, Arg baseline_in, Arg excitation_in
   std::vector<PoissonFit::Result> results(m);
   {
     py::gil_scoped_release released;
-    fit_vanilla(design, {allowed.data(), l1, l2, tolerance, max_iter, least_baseline}, baseline.data,
-                excitation.data, results.data());
+    VanillaFit(design, {allowed.data(), l1, l2, tolerance, max_iter, least_baseline}).run(baseline.data, excitation.data, results.data());
   }
   Index iterations = 0;
+  double value = -design.data().log_factorials;
   for (Index v = 0; v < m; ++v) {
+    value += results[v].value;
     gain.data[v] = results[v].gain;
     iterations = std::max(iterations, results[v].iterations);
   }
-  return py::make_tuple(baseline.array, excitation.array, gain.array, iterations);
+  return py::make_tuple(baseline.array, excitation.array, value, gain.array, iterations);
 }
 
 py::array source_recursion(const Cascades& data, double decay) {
@@ -88,9 +89,12 @@ py::array source_recursion(const Cascades& data, double decay) {
   Output<> r({data.n_events(), m});
   {
     py::gil_scoped_release released;
-    parallel_for(m, [&](Index v) {
-      walk_target(data, shapes, v, [&](Index n, const double* state) { std::copy_n(state, m, r.data + n * m); });
-    });
+    const SourceRecursion recursion(data, shapes.decay[0]);
+    SourceRecursion::Cursor cursor;
+    for (Index n = 0; n < data.n_events(); ++n) {
+      const double scale = recursion.move_to(cursor, n);
+      for (Index u = 0; u < m; ++u) r.data[n * m + u] = scale * cursor.sums[u];
+    }
   }
   return r.array;
 }
@@ -122,7 +126,7 @@ void bind_cascade(py::module_& module) {
       .def("solve_vanilla", &solve_vanilla, "baseline"_a, "excitation"_a, py::kw_only(),
            "allowed"_a = py::none(), "l1"_a = 0.0, "l2"_a = 0.0, "tolerance"_a = 1e-9,
            "max_iter"_a = 100, "least_baseline"_a = 0.0,
-           "From a start, or zeros: (baseline, excitation, gain left by target, iterations).");
+           "From a start, or zeros: (baseline, excitation, penalised value, gain left by target, iterations).");
 }
 
 }  // namespace cohawkes

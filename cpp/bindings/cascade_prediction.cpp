@@ -103,7 +103,7 @@ py::array count_quantiles(const Predictor& self, Arg horizon_in, Arg levels_in, 
   self.for_each_cascade([&](Walker&, Index i, const Window& w) {
     const Choices legacy = simulator.legacy(w);
     Random random(seed, i);
-    std::vector<Birth> buffer;
+    Buffer<Birth> buffer;
     // Most sources are silent on most paths, so only the other counts are kept.
     std::vector<std::vector<Index>> counts(m);
     std::vector<Index> last_path(m, -1);
@@ -133,7 +133,7 @@ py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::ui
   {
     py::gil_scoped_release released;
     paths.draw([&](Index from, Index to) {
-      std::vector<Birth> buffer;
+      Buffer<Birth> buffer;
       for (Index group = from; group < to;) {
         const Index i = group / n_paths;
         const Choices legacy = simulator.legacy(windows[i]);

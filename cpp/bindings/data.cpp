@@ -64,7 +64,7 @@ py::tuple sort_events(py::handle sequence_in, Index n_sequences, py::handle time
   Output<std::int32_t> sources({n});
   {
     py::gil_scoped_release released;
-    std::vector<std::pair<double, std::int32_t>> rows(n);
+    Buffer<std::pair<double, std::int32_t>> rows(n);
     sort_into_groups(n, n_sequences, group,
                      [&](Index row) { return std::pair(time[row], source[row]); }, offsets.data,
                      rows.data());

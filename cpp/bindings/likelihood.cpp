@@ -1,7 +1,9 @@
 #include <optional>
 
+#include "bindings/fast_call.hpp"
 #include "bindings/univariate.hpp"
 #include "univariate/pooled.hpp"
+#include "univariate/tiny.hpp"
 
 namespace cohawkes {
 namespace {
@@ -20,12 +22,44 @@ const HeldSequences& as_sequences(Arg times, Arg offsets, Arg start, Arg end,
   return times.cast<const HeldSequences&>();
 }
 
+// Answers a call on one sequence of a few events without the heap; false if it is another call.
+template <int kOrder>
+bool try_tiny(Arg times_in, Arg start_in, Arg end_in, const double* natural, double* found) {
+  if (!py::isinstance<py::array>(times_in)) return false;
+  const Input<double> times("times", times_in, {kAny});
+  const Numbers start("start", start_in), end("end", end_in);
+  const Index n = times.size();
+  if (n == 0 || n > kTinyWindow) return false;
+  check_sorted("times", times.span(), std::array{Index{0}, n});
+  const Window window = make_window(times.span(), 0, 0, n, start.per_sequence(1),
+                                    end_in.is_none() ? times[n - 1] : end.per_sequence(1)[0], {});
+  if (!is_tiny(times.data(), window, natural[0])) return false;
+  evaluate_tiny<kOrder>(times.data(), window, natural[0], natural[1], natural[2], found);
+  return true;
+}
+
+template <int kOrder>
+[[gnu::noinline]] void run_pooled(const HeldSequences& held, Arg weights_in, int n_scales, const double* natural, double* found) {
+  Input<double> weights;
+  if (!weights_in.is_none()) {
+    weights = Input<double>("weights", weights_in, {held.view.size()}).within(0, kLargest);
+  }
+  const Schedule& schedule = schedule_of(held);
+  const auto run = [&]<class S>(S shape) {
+    py::gil_scoped_release released;
+    Pooled<S, kOrder>(shape, natural, weights.data()).evaluate(held.view, schedule, found);
+  };
+  n_scales == 1 ? run(Shape<1, true>{1, nullptr}) : run(Shape<0, true>{n_scales, nullptr});
+}
+
+struct PooledSignature {
+  static constexpr std::array names{"times", "baseline", "excitation", "decay", "offsets", "start", "end", "weights"};
+  static constexpr std::size_t required = 4;
+};
+
 template <int kOrder>
 py::object pooled(Arg times, Arg baseline_in, Arg excitation_in, Arg decay_in, Arg offsets,
-                  Arg start, Arg end, Arg weights_in) {
-  std::optional<HeldSequences> made;
-  const HeldSequences& held = as_sequences(times, offsets, start, end, made);
-  const Sequences& data = held.view;
+                  Arg start, Arg end, Arg weights) {
   const Numbers baseline("baseline", baseline_in), excitation("excitation", excitation_in),
       decay("decay", decay_in);
   const int n = check_scales("decay", decay.within(kSlowestDecay, kLargest).size());
@@ -33,27 +67,16 @@ py::object pooled(Arg times, Arg baseline_in, Arg excitation_in, Arg decay_in, A
   if (excitation.within(0, kLargest).size() != n) {
     fail("excitation has ", excitation.size(), " values, but decay has ", n);
   }
-  Input<double> weights;
-  if (!weights_in.is_none()) {
-    weights = Input<double>("weights", weights_in, {data.size()}).within(0, kLargest);
-  }
   constexpr int kRoom = 1 + 2 * kMaxScales;
   double natural[kRoom], found[1 + kRoom + kRoom * kRoom];
   natural[0] = *baseline.data();
-  std::copy_n(excitation.data(), n, natural + 1);
-  std::copy_n(decay.data(), n, natural + 1 + n);
+  for (int p = 0; p < n; ++p) natural[1 + p] = excitation.data()[p], natural[1 + n + p] = decay.data()[p];
 
-  const auto run = [&](auto shape) {
-    const Pooled<decltype(shape), kOrder> likelihood(shape, natural, weights.data());
-    if (data.size() == 1 && data.windows[0].n_scored() <= 64 && (!weights.data() || weights[0] > 0)) {
-      return likelihood.evaluate_one(data.times.data(), data.windows[0], found);
-    }
-    const Schedule& schedule = schedule_of(held);
-    py::gil_scoped_release released;
-    likelihood.evaluate(data, schedule, found);
-  };
-  n == 1 ? run(Shape<1, true>{1, nullptr}) : run(Shape<0, true>{n, nullptr});
-
+  const bool plain = kOrder < 2 && n == 1 && offsets.is_none() && weights.is_none();
+  if (!plain || !try_tiny<kOrder>(times, start, end, natural, found)) {
+    std::optional<HeldSequences> made;
+    run_pooled<kOrder>(as_sequences(times, offsets, start, end, made), weights, n, natural, found);
+  }
   if constexpr (kOrder == 0) return py::float_(found[0]);
   const int size = 1 + 2 * n;
   const double* const last = found + 1 + size + (kOrder == 2 ? size * size : 0);
@@ -103,14 +126,9 @@ py::array log_likelihoods(const HeldSequences& held, Arg particles_in) {
 }  // namespace
 
 void bind_likelihood(py::module_& module) {
-  const auto define = [&](const char* name, auto function, const char* doc) {
-    module.def(name, function, "times"_a, "baseline"_a, "excitation"_a, "decay"_a,
-               "offsets"_a = py::none(), "start"_a = py::none(), "end"_a = py::none(),
-               "weights"_a = py::none(), doc);
-  };
-  define("log_likelihood", &pooled<0>, "The total log-likelihood of univariate sequences.");
-  define("gradient", &pooled<1>, "(value, gradient) in baseline, excitations and decays.");
-  define("hessian", &pooled<2>, "(value, gradient, Hessian) in baseline, excitations and decays.");
+  FastCall<PooledSignature, &pooled<0>>::define(module, "log_likelihood", "The total log-likelihood of univariate sequences.");
+  FastCall<PooledSignature, &pooled<1>>::define(module, "gradient", "(value, gradient) in baseline, excitations and decays.");
+  FastCall<PooledSignature, &pooled<2>>::define(module, "hessian", "(value, gradient, Hessian) in baseline, excitations and decays.");
   module.def("recursion", &recursion_of, "times"_a, "decay"_a, "offsets"_a = py::none(),
              "For each event, the sum of exp(-decay * age) over earlier events of its sequence.");
   module.def("log_likelihoods", &log_likelihoods, "sequences"_a, "particles"_a,

@@ -26,18 +26,23 @@ struct Cascades {
 
   // By event. gap is the time since the event before: infinite at the start of a cascade, and
   // once more after the last event. weight is 0 for history.
-  std::vector<double> time, gap, weight, size;
-  std::vector<Source> source;
-  std::vector<Position> cascade;
+  Buffer<double> time, gap, weight, size;
+  Buffer<Source> source;
+  Buffer<Position> cascade;
 
-  std::vector<Index> source_offsets;
-  std::vector<Position> by_source;  // events, in order of source and then of position
+  // By event: its source's last earlier instant in the cascade, as the last event there (or -1)
+  // and the number of the source's events there.
+  struct Predecessor {
+    Position event, multiplicity;
+  };
+  Buffer<Predecessor> predecessor;
 
   std::vector<Index> cell_offsets;  // by source
   std::vector<Cell> cells;
-  std::vector<Position> opening_cell, closing_cell;  // by entry of by_source
+  Buffer<Position> opening_cell, closing_cell;  // by event; without gates, cell v is source v
 
   std::vector<Index> chunk_bounds;  // never between tied events
+  std::vector<Index> n_by_source;
   std::vector<double> counts;       // by source: weighted scored events
   std::vector<double> exposure;     // by source: the weighted integral of its size over the windows
   double log_factorials = 0;
@@ -45,17 +50,12 @@ struct Cascades {
   // weights is null, or has one entry for each sequence.
   Cascades(const Sequences& data, std::span<const Source> sources, Timeline sources_timeline,
            bool discrete, const double* weights)
-      : timeline(std::move(sources_timeline)), lag(discrete ? 1 : 0), counts(n_sources()) {
+      : timeline(std::move(sources_timeline)), lag(discrete ? 1 : 0), n_by_source(n_sources()), counts(n_sources()) {
     pack(data, sources, weights);
-    source_offsets.resize(n_sources() + 1);
-    by_source.resize(n_events());
-    sort_into_groups(
-        n_events(), n_sources(), [&](Index n) { return source[n]; },
-        [](Index n) { return Position(n); }, source_offsets.data(), by_source.data());
     make_cells();
     integrate_sizes();
     // Each chunk has its own copy of the gradient, so chunks must not be short beside it.
-    const Index chunk = std::max({Index{32768}, 4 * n_sources(), n_events() / 64});
+    const Index chunk = std::max({Index{50'000}, 4 * n_sources(), n_events() / 64});
     const Index count = n_chunks(n_events(), chunk);
     chunk_bounds.push_back(0);
     for (Index c = 1, n = 0; c <= count; ++c) {
@@ -76,39 +76,53 @@ struct Cascades {
     for (const Window& w : data.windows) total += w.stop - w.begin;
     if (std::max(total, data.size()) > INT32_MAX / 2) fail("cascades are limited to 2^30 events");
     for (auto* column : {&time, &weight, &size}) column->resize(total);
-    gap.resize(total + 1, kInfinity), source.resize(total), cascade.resize(total);
-    std::vector<Index> repeats(n_sources()), last_bin(n_sources(), -1);
+    gap.resize(total + 1), source.resize(total), cascade.resize(total), predecessor.resize(total);
+    gap[total] = kInfinity;
+    std::vector<Predecessor> latest(n_sources(), {-1, 0});
     Index n = 0;
     for (Index i = 0; i < data.size(); ++i) {
       const Window& w = data.windows[i];
       windows.push_back({n, n + w.first - w.begin, n + w.stop - w.begin, w.start, w.end});
+      if (lag > 0 && (w.start != std::floor(w.start) || w.end != std::floor(w.end) ||
+                      (w.first > w.begin && data.times[w.first - 1] >= w.start))) {
+        fail("in discrete time, sequence ", i, " needs a whole start and end, and its history before its start");
+      }
       window_weight.push_back(weights ? weights[i] : 1);
-      for (Index j = w.begin, bin = n; j < w.stop; ++j, ++n) {
+      for (Index j = w.begin, instant = n, begin = n; j < w.stop; ++j, ++n) {
         const double t = time[n] = data.times[j];
         const Source v = source[n] = sources[j];
-        if (j > w.begin) gap[n] = t - time[n - 1];
+        gap[n] = j > w.begin ? t - data.times[j - 1] : kInfinity;
+        weight[n] = 0;
         if (!(gap[n] >= 0) || t + lag > w.end || (lag > 0 && t != std::floor(t))) {
           fail("times[", j, "]=", t, " must be in order and in its window; in discrete time, a "
                "whole number below end");
         }
-        if (gap[n] > 0) bin = n;
+        if (gap[n] > 0) instant = n;
+        const auto [last, repeats] = latest[v];
+        const bool tied = last >= instant;
+        predecessor[n] = tied ? predecessor[last] : Predecessor{last >= begin ? last : -1, repeats};
+        latest[v] = {Position(n), tied ? repeats + 1 : 1};
+        ++n_by_source[v];
         cascade[n] = Position(i);
-        const Timeline::Row& row = timeline.row_at(v, timeline.segment_at(t));
+        const Timeline::Row& row = timeline.n_segments() > 1 ? timeline.row_at(v, timeline.segment_at(t)) : timeline.rows(v)[0];
         size[n] = row.size;
         if (j < w.first) continue;
         if (!row.active) fail("source ", v, " is inactive at times[", j, "]=", t);
         counts[v] += weight[n] = window_weight[i];
-        if (lag == 0) continue;
-        repeats[v] = last_bin[v] == bin ? repeats[v] + 1 : 1;
-        last_bin[v] = bin;
-        if (repeats[v] > 1) log_factorials += weight[n] * std::log(double(repeats[v]));
+        if (lag > 0 && tied) log_factorials += weight[n] * std::log(repeats + 1.0);
       }
       if (i % 4096 == 0) poll_interrupt();
     }
   }
 
   void make_cells() {
-    opening_cell.resize(n_events()), closing_cell.resize(n_events());
+    const bool gated = timeline.n_segments() > 1;
+    std::vector<Index> source_offsets(n_sources() + 1);
+    Buffer<Position> by_source(gated ? n_events() : 0);
+    opening_cell.resize(by_source.size()), closing_cell.resize(by_source.size());
+    sort_into_groups(
+        std::ssize(by_source), n_sources(), [&](Index n) { return source[n]; },
+        [](Index n) { return Position(n); }, source_offsets.data(), by_source.data());
     std::vector<Position> closing_segment, cell_of(timeline.n_segments(), -1);
     for (const Window& w : windows) closing_segment.push_back(Position(timeline.segment_at(w.end)));
     for (Index v = 0; v < n_sources(); ++v) {
@@ -120,10 +134,11 @@ struct Cascades {
         }
         return cell_of[segment];
       };
+      if (!gated) cell(0);
       for (Index e = source_offsets[v]; e < source_offsets[v + 1]; ++e) {
-        const bool gated = timeline.n_segments() > 1;
-        opening_cell[e] = cell(gated ? timeline.segment_at(opening(by_source[e])) : 0);
-        closing_cell[e] = cell(gated ? closing_segment[cascade[by_source[e]]] : 0);
+        const Index n = by_source[e];
+        opening_cell[n] = cell(timeline.segment_at(opening(n)));
+        closing_cell[n] = cell(closing_segment[cascade[n]]);
       }
     }
     cell_offsets.push_back(std::ssize(cells));

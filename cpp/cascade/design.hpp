@@ -8,6 +8,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "cascade/cascades.hpp"
 
@@ -41,23 +42,25 @@ class Design {
       : data_(std::move(cascades)),
         shapes_(std::move(shapes)),
         stride_(data_->n_events() + 1),
-        fade_(new double[stride_ * shapes_.size()]),
-        own_(new double[stride_ * shapes_.size() * (slopes ? 2 : 1)]),
         slopes_(slopes),
-        cells_(data_->cells.size() * shapes_.size()),
+        cells_(data_->cells.size() * shapes_.size() * 4),
         own_offspring_(data_->n_sources() * shapes_.size()) {
-    const Cascades& d = *data_;
-    parallel_ranges(stride_, 1 << 15, [&](Index from, Index to) {
-      for (int p = 0; p < shapes_.size(); ++p) {
-        fill_exp(&d.gap[from], to - from, shapes_.decay[p], &fade_[p * stride_ + from]);
-      }
-    });
-    const Index chunk = std::max<Index>(1, d.n_sources() * 16384 / stride_);
-    parallel_ranges(d.n_sources(), chunk, [&](Index from, Index to) {
-      for (Index v = from; v < to; ++v) {
-        for (int p = 0; p < shapes_.size(); ++p) walk_source(v, p), total_own_offspring(v, p);
-      }
-    });
+    for (int p = 0; p < shapes_.size(); ++p) {
+      sum_cells(p);
+      parallel_ranges(data_->n_sources(), 4096, [&](Index from, Index to) {
+        for (Index v = from; v < to; ++v) total_own_offspring(v, p);
+      });
+    }
+  }
+
+  // Fills fade, own and own_moment, which the vanilla solver does without.
+  void prepare_scans() const {
+    const std::lock_guard lock(preparing_);
+    if (prepared_) return;
+    fade_.resize(stride_ * shapes_.size());
+    own_.resize(stride_ * shapes_.size() * (slopes_ ? 2 : 1));
+    for (int p = 0; p < shapes_.size(); ++p) fill_fades(p), recur_within_sources(p);
+    prepared_ = true;
   }
 
   const Cascades& data() const { return *data_; }
@@ -131,55 +134,102 @@ class Design {
     return sums.level * level + sums.beyond * (later - level);
   }
 
-  const CellSums& cell(int p, Index c) const { return cells_[p * data_->cells.size() + c]; }
+  CellSums cell(int p, Index c) const {
+    const double* sums = &cells_[(p * data_->cells.size() + c) * 4];
+    return {{sums[0], sums[1]}, {sums[2], sums[3]}};
+  }
 
   Fading segment_fade(int p, Index j) const {
     return Fading::over(shapes_.decay[p] * (data_->timeline.knot(j + 1) - data_->timeline.knot(j)));
   }
 
-  // One source's events: their recursion among themselves, and their cells' sums.
-  void walk_source(Index v, int p) {
-    constexpr Index kBlock = 128;
-    enum { kGap, kToOpening, kToEnd, kPastOpening, kPastEnd, kAges };
+  double own_gap(Index n) const {
+    const Index before = data_->predecessor[n].event;
+    return before < 0 ? kInfinity : data_->time[n] - data_->time[before];
+  }
+
+  // Leaves in own_ the fade since each event's predecessor, and in its moments the exponent.
+  void fill_fades(int p) const {
+    const double decay = shapes_.decay[p];
+    double *own = &own_[p * stride_], *exponent = slopes_ ? own + shapes_.size() * stride_ : nullptr;
+    parallel_ranges(stride_, 8192, [&](Index from, Index to) {
+      fill_exp(&data_->gap[from], to - from, decay, &fade_[p * stride_ + from]);
+      to = std::min(to, data_->n_events());
+      for (Index n = from; n < to; ++n) own[n] = own_gap(n);
+      for (Index n = from; exponent && n < to; ++n) exponent[n] = std::min(decay * own[n], kUnderflow);
+      fill_exp(own + from, to - from, decay, own + from);
+    });
+  }
+
+  // Only this short step cannot be shared out within one cascade.
+  void recur_within_sources(int p) const {
+    const Cascades& d = *data_;
+    double *own = &own_[p * stride_], *moment = slopes_ ? own + shapes_.size() * stride_ : nullptr;
+    const Index count = std::ssize(d.windows);
+    parallel_ranges(count, std::max<Index>(1, count * 16384 / stride_), [&](Index from, Index to) {
+      for (Index n = d.windows[from].begin; n < d.windows[to - 1].stop; ++n) {
+        // Without a predecessor the fade is 0, and any finite entry will do.
+        const Index before = d.predecessor[n].event < 0 ? n : d.predecessor[n].event;
+        const double sum = own[before] + d.predecessor[n].multiplicity;
+        if (moment) moment[n] = own[n] * (moment[before] + moment[n] * sum);
+        own[n] *= sum;
+      }
+    });
+  }
+
+  void sum_cells(int p) {
+    constexpr Index kBlock = 256;
     const Cascades& d = *data_;
     const double decay = shapes_.decay[p];
-    const bool gated = d.timeline.n_segments() > 1;
-    CellSums* sums = &cells_[p * d.cells.size()];
-    double age[kAges][kBlock], fade[kAges][kBlock], before = 0;
-    Fading after;
-    for (Index from = d.source_offsets[v]; from < d.source_offsets[v + 1]; from += kBlock) {
-      const Index count = std::min(kBlock, d.source_offsets[v + 1] - from);
-      for (Index j = 0, e = from; j < count; ++j, ++e) {
-        const Index n = d.by_source[e], last = e > d.source_offsets[v] ? d.by_source[e - 1] : -1;
-        const double born = d.time[n] + d.lag;
-        age[kGap][j] = last >= 0 && d.cascade[last] == d.cascade[n] ? d.time[n] - d.time[last] : kInfinity;
-        age[kToOpening][j] = d.opening(n) - born;
-        age[kToEnd][j] = d.windows[d.cascade[n]].end - born;
-        if (!gated) continue;
-        age[kPastOpening][j] = d.timeline.knot(d.cells[d.opening_cell[e]].segment + 1) - born;
-        age[kPastEnd][j] = d.timeline.knot(d.cells[d.closing_cell[e]].segment + 1) - born;
-      }
-      for (int a = 0; a < (gated ? kAges : kPastOpening); ++a) fill_exp(age[a], count, decay, fade[a]);
-      for (Index j = 0, e = from; j < count; ++j, ++e) {
-        const auto at = [&](int a) {
-          return Fading{fade[a][j], std::min(decay * age[a][j], kUnderflow) * fade[a][j]};
-        };
-        const Index n = d.by_source[e];
-        after = after * at(kGap);
-        before = age[kGap][j] > 0 ? after.value : before;
-        own_[p * stride_ + n] = before;
-        if (slopes_) own_[(shapes_.size() + p) * stride_ + n] = after.moment;
-        after.value += 1;
-        const double weight = d.window_weight[d.cascade[n]];
-        CellSums &opening = sums[d.opening_cell[e]], &closing = sums[d.closing_cell[e]];
-        if (!gated) {
-          opening.level = opening.level + (at(kToOpening) + at(kToEnd) * -1.0) * weight;
-          continue;
+    const Index width = 4 * std::ssize(d.cells);
+    if (d.timeline.n_segments() == 1) return sum_ungated_cells(decay, &cells_[p * width]);
+    const Index chunk = std::max<Index>(16384, 2 * width);
+    parallel_sum(n_chunks(d.n_events(), chunk), width, cells_.data() + p * width, [&](Index task, double* sums) {
+      const Index stop = std::min(d.n_events(), (task + 1) * chunk);
+      double age[4][kBlock], fade[4][kBlock];  // level and beyond, at the opening and at the end
+      for (Index from = task * chunk; from < stop; from += kBlock) {
+        const Index count = std::min(kBlock, stop - from);
+        for (Index j = 0, n = from; j < count; ++j, ++n) {
+          const double born = d.time[n] + d.lag;
+          age[0][j] = d.opening(n) - born;
+          age[1][j] = d.timeline.knot(d.cells[d.opening_cell[n]].segment + 1) - born;
+          age[2][j] = d.windows[d.cascade[n]].end - born;
+          age[3][j] = d.timeline.knot(d.cells[d.closing_cell[n]].segment + 1) - born;
         }
-        opening = {opening.level + at(kToOpening) * weight, opening.beyond + at(kPastOpening) * weight};
-        closing = {closing.level + at(kToEnd) * -weight, closing.beyond + at(kPastEnd) * -weight};
+        for (int a = 0; a < 4; ++a) fill_exp(age[a], count, decay, fade[a]);
+        for (Index j = 0, n = from; j < count; ++j, ++n) {
+          for (int a = 0; a < 4; ++a) {
+            double* to = sums + 4 * (a < 2 ? d.opening_cell[n] : d.closing_cell[n]) + 2 * (a % 2);
+            const double term = (a < 2 ? 1 : -1) * d.window_weight[d.cascade[n]] * fade[a][j];
+            to[0] += term, to[1] += term * std::min(decay * age[a][j], kUnderflow);
+          }
+        }
       }
-    }
+    });
+  }
+
+  // Each scored event counts 1, so only the events near a window's edges need an exponential.
+  void sum_ungated_cells(double decay, double* total) const {
+    const Cascades& d = *data_;
+    const Index count = std::ssize(d.windows), width = 4 * d.n_sources();
+    const Index chunk = std::max<Index>(1, count * std::max<Index>(16384, 2 * width) / stride_);
+    parallel_sum(n_chunks(count, chunk), width, total, [&](Index task, double* sums) {
+      const auto add = [&](Index begin, Index stop, double edge, double weight) {
+        for (Index n = stop - 1; n >= begin && decay * (edge - d.time[n]) < 60; n -= kLanes) {
+          const Vec x = decay * (edge - lanes([&](int l) { return d.time[std::max(n - l, begin)]; }));
+          const Vec terms = weight * exp(-x), moments = terms * min(x, splat(kUnderflow));
+          for (int l = 0; l < kLanes && n - l >= begin; ++l) {
+            sums[4 * d.source[n - l]] += terms[l], sums[4 * d.source[n - l] + 1] += moments[l];
+          }
+        }
+      };
+      for (Index i = task * chunk; i < std::min(count, (task + 1) * chunk); ++i) {
+        const Window& w = d.windows[i];
+        add(w.begin, w.first, w.start - d.lag, d.window_weight[i]);
+        add(w.begin, w.stop, w.end - d.lag, -d.window_weight[i]);
+      }
+    });
+    for (Index v = 0; v < d.n_sources(); ++v) total[4 * v] += d.counts[v];
   }
 
   void total_own_offspring(Index v, int p) {
@@ -204,9 +254,11 @@ class Design {
   std::shared_ptr<const Cascades> data_;
   Shapes shapes_;
   Index stride_;
-  std::unique_ptr<double[]> fade_, own_;
   bool slopes_;
-  std::vector<CellSums> cells_;
+  mutable std::mutex preparing_;
+  mutable bool prepared_ = false;
+  mutable Buffer<double> fade_, own_;
+  std::vector<double> cells_;  // CellSums, by scale and cell
   std::vector<Fading> own_offspring_;
 };
 

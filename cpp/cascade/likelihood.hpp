@@ -42,7 +42,7 @@ class CascadePass {
   }
 
   void run(double* out) {
-    pull_.reset(new double[data_.n_events() + kLanes]);
+    pull_.resize(data_.n_events());
     forward(out);
     if constexpr (kWant != Want::kValue) backward(out + at_.sender);
     if constexpr (kWant != Want::kCurvature) subtract_compensator(out);
@@ -97,8 +97,9 @@ class CascadePass {
     parallel_for(std::max<Index>(n - 1, 0), [&](Index edge) {
       const Index heir = kForward ? edge + 1 : edge, giver = kForward ? edge : edge + 1;
       const Index begin = data_.chunk_bounds[giver], stop = data_.chunk_bounds[giver + 1];
+      State state = zero_state();
       for (int p = 0; p < scales(); ++p) {
-        double factor = 1, x = 0, *row = &states[heir][p * rank()];
+        double factor = 1, x = 0, *row = &state[p * rank()];
         Index j = 0;
         for (double least = 0; j < stop - begin; ++j) {
           const Index event = kForward ? stop - 1 - j : begin + j, link = event + kForward;
@@ -110,6 +111,7 @@ class CascadePass {
         }
         if (j == stop - begin) through[heir * scales() + p] = {factor, factor * x};
       }
+      states[heir] = state;
     });
     for (Index step = 1; step < n; ++step) {
       const Index heir = kForward ? step : n - 1 - step;
@@ -160,7 +162,7 @@ class CascadePass {
       const double* own[kMaxScales];
       for (int p = 0; p < scales(); ++p) own[p] = design_.own(p);
       double level[kSimple ? 1 : kMaxScales] = {}, moment[kSimple ? 1 : kMaxScales] = {};
-      double* __restrict rates = pull_.get();
+      double* __restrict rates = pull_.data();
       scan<true>(chunk, states[chunk], [&](Index n, const State& state) {
         const Index v = data_.source[n];
         double rate = factors_.baseline[v] * size[n], own_kernel = 0, excited[kSimple ? 1 : kMaxScales];
@@ -259,12 +261,13 @@ class CascadePass {
   const Layout at_;
   double height_[kMaxScales];
   const double* fade_[kMaxScales];
-  std::unique_ptr<double[]> pull_;  // by event: first its intensity, then its weight over that
+  Buffer<double> pull_;  // by event: first its intensity, then its weight over that
 };
 
 // out has Layout::size entries; with Want::kValue, Layout::sender are enough.
 template <Want kWant>
 void cascade_pass(const Design& design, const Factors& factors, double* out) {
+  design.prepare_scans();
   if (factors.receiver && factors.rank == 1 && design.shapes().size() == 1) {
     return CascadePass<true, kWant>(design, factors).run(out);
   }

@@ -21,13 +21,14 @@ namespace cohawkes {
 
 class PoissonFit {
  public:
-  using Rows = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  using Rows = Eigen::MatrixXd;
   using Vector = Eigen::VectorXd;
   using Column = Eigen::Ref<const Vector>;
 
   using Set = std::span<const Index>;  // Eigen would copy a vector into every expression
 
   struct Result {
+    double value;
     double gain;  // what one more step is expected to bring; infinite if an event is impossible
     Index iterations;
   };
@@ -40,21 +41,43 @@ class PoissonFit {
   Result solve(Vector& x, double tolerance, Index max_iter) {
     x = cost_.array().isFinite().select(x, 0);
     if (x.isZero(0)) start(x);
-    if (!make_feasible(x)) return {kInfinity, 0};
+    if (!make_feasible(x)) return {-kInfinity, kInfinity, 0};
+    std::vector<Index> members;
+    Eigen::MatrixXd hessian;
     for (Index iteration = 0;; ++iteration) {
       const Vector slope = pull() - cost_ - ridge_.cwiseProduct(x);
-      const std::vector<Index> members = working_set(x, slope);
+      const std::vector<Index> before = std::exchange(members, working_set(x, slope));
       const Set set(members);
-      const Eigen::MatrixXd hessian = curvature(set);
+      // While the rates have hardly moved, the last Hessian is as good as a new one.
+      if (members != before || drift_ > 0.02) hessian = curvature(set), drift_ = 0;
       const Vector step = bounded_newton_step(hessian, slope(set), x(set));
       const double rise = step.dot(slope(set)), gain = rise - 0.5 * step.dot(hessian * step);
-      const bool stop = !(gain > tolerance) || iteration >= max_iter;
-      if (!line_search(x, set, step, rise) || stop) return {std::max(gain, 0.0), iteration};
+      if (!(gain > tolerance) || iteration >= max_iter || !line_search(x, set, step, rise)) {
+        return {value(x), std::max(gain, 0.0), iteration};
+      }
       poll_interrupt();
     }
   }
 
  private:
+  // rows * x, reading only the columns in use.
+  Vector times(const Vector& x) const {
+    constexpr Index kBlock = 1024;
+    Vector total = Vector::Zero(rows_.rows());
+    for (Index from = 0; from < total.size(); from += kBlock) {
+      const Index count = std::min(kBlock, total.size() - from);
+      for (Index j = 0; j < x.size(); ++j) {
+        if (x[j] != 0) total.segment(from, count) += x[j] * rows_.col(j).segment(from, count);
+      }
+    }
+    return total;
+  }
+
+  double value(const Vector& x) const {
+    const double spent = (x.array() > 0).select(x.array() * (cost_ + 0.5 * ridge_.cwiseProduct(x)).array(), 0).sum();
+    return weight_.dot(rate_.array().log().matrix()) - spent;
+  }
+
   Vector pull() const { return rows_.transpose() * weight_.cwiseQuotient(rate_); }
 
   // A few EM steps over the promising coordinates: they find the right magnitudes far sooner than
@@ -67,14 +90,14 @@ class PoissonFit {
     x *= 0.5;
     for (const Index j : set) x[j] += 0.5 * total / double(set.size()) / cost_[j];
     for (int step = 0; step < 3; ++step) {
-      rate_ = offset_ + rows_ * x;
+      rate_ = offset_ + times(x);
       x = x.cwiseProduct(pull()).cwiseQuotient(cost_ + ridge_.cwiseProduct(x));
     }
   }
 
   // An event with next to no rate gets some from the coordinate that explains it most cheaply.
   bool make_feasible(Vector& x) {
-    rate_ = offset_ + rows_ * x;
+    rate_ = offset_ + times(x);
     bool changed = false;
     for (Index n = 0; n < rate_.size(); ++n) {
       if (rate_[n] > 1e-100) continue;
@@ -83,7 +106,7 @@ class PoissonFit {
       x[j] += weight_[n] / cost_[j];
       changed = true;
     }
-    if (changed) rate_ = offset_ + rows_ * x;
+    if (changed) rate_ = offset_ + times(x);
     return true;
   }
 
@@ -102,17 +125,37 @@ class PoissonFit {
   }
 
   Eigen::MatrixXd curvature(Set set) const {
-    constexpr Index kBlock = 256;
-    const Index size = std::ssize(set);
-    Eigen::MatrixXd hessian = ridge_(set).asDiagonal(), block(size, kBlock);
+    // Tiles of dot products over short blocks of columns: no packing, which for the usual few
+    // columns would take Eigen's rank update longer than the products.
+    constexpr Index kBlock = 256, kTile = kLanes == 8 ? 4 : 3, kVectors = kBlock / kLanes + 1;
+    const Index size = std::ssize(set), padded = n_chunks(size, kTile) * kTile;
+    std::vector<Vec> block(padded * kVectors), sums(padded * padded);
     const Vector scale = weight_.cwiseSqrt().cwiseQuotient(rate_);
     for (Index from = 0; from < rows_.rows(); from += kBlock) {
-      const Index count = std::min(kBlock, rows_.rows() - from);
-      for (Index n = 0; n < count; ++n) {
-        for (Index j = 0; j < size; ++j) block(j, n) = scale[from + n] * rows_(from + n, set[j]);
+      const Index count = std::min(kBlock, rows_.rows() - from), used = n_chunks(count, kLanes);
+      for (Index j = 0; j < size; ++j) {
+        block[j * kVectors + used - 1] = Vec{};
+        Eigen::Map<Vector>(reinterpret_cast<double*>(&block[j * kVectors]), count) =
+            rows_.col(set[j]).segment(from, count).cwiseProduct(scale.segment(from, count));
       }
-      hessian.selfadjointView<Eigen::Lower>().rankUpdate(block.leftCols(count));
+      for (Index i = 0; i < padded; i += kTile) {
+        for (Index j = 0; j <= i; j += kTile) {
+          Vec tile[kTile][kTile] = {};
+          for (Index n = 0; n < used; ++n) {
+            for (Index a = 0; a < kTile; ++a) {
+              for (Index b = 0; b < kTile; ++b) tile[a][b] += block[(i + a) * kVectors + n] * block[(j + b) * kVectors + n];
+            }
+          }
+          for (Index a = 0; a < kTile; ++a) {
+            for (Index b = 0; b < kTile; ++b) sums[(i + a) * padded + j + b] += tile[a][b];
+          }
+        }
+      }
       if (from % (64 * kBlock) == 0) poll_interrupt();
+    }
+    Eigen::MatrixXd hessian = ridge_(set).asDiagonal();
+    for (Index i = 0; i < size; ++i) {
+      for (Index j = 0; j <= i; ++j) hessian(i, j) += sum(sums[i * padded + j]);
     }
     hessian.diagonal() = hessian.diagonal().array() * (1 + 1e-10) + 1e-250;
     return hessian.selfadjointView<Eigen::Lower>();
@@ -155,7 +198,7 @@ class PoissonFit {
   bool line_search(Vector& x, Set set, const Vector& step, double rise) {
     Vector full = Vector::Zero(x.size());
     full(set) = step;
-    const Vector change = (rows_ * full).cwiseQuotient(rate_);
+    const Vector change = times(full).cwiseQuotient(rate_);
     const double linear = step.dot(cost_(set) + ridge_(set).cwiseProduct(x(set)));
     const double quadratic = 0.5 * step.dot(ridge_(set).cwiseProduct(step));
     // No rate may collapse in one step, as it would take many to recover.
@@ -166,6 +209,7 @@ class PoissonFit {
       if (!(gained >= 1e-3 * length * rise)) continue;
       x = (x + length * full).cwiseMax(0);
       rate_.array() *= ratio;
+      drift_ += length * change.cwiseAbs().maxCoeff();
       return true;
     }
     return false;
@@ -174,6 +218,7 @@ class PoissonFit {
   Eigen::Ref<const Rows> rows_;
   Column weight_, offset_, cost_, ridge_;
   Vector rate_;
+  double drift_ = kInfinity;  // how far any rate has moved, relatively, since the last Hessian
 };
 
 }  // namespace cohawkes

@@ -70,7 +70,7 @@ class CascadeSimulator {
 
   // Unsorted events within `horizon` of the window's end.
   std::span<const Birth> draw(Random& random, const Window& w, const Choices& legacy_of_window,
-                              double horizon, std::vector<Birth>& buffer) const {
+                              double horizon, Buffer<Birth>& buffer) const {
     Births<Birth> births(buffer, max_events_);
     const Timeline& timeline = data_.timeline;
     const auto settle = [&](double wait) { return data_.lag > 0 ? std::floor(wait) : wait; };

@@ -7,42 +7,59 @@
 
 namespace cohawkes {
 
-// Calls visit(n, state) on each event of a target; state[p * M + u] is R_u just before it.
-template <class F>
-void walk_target(const Cascades& data, const Shapes& shapes, Index target, F visit) {
-  const Index sources = data.n_sources();
-  std::vector<double> state(shapes.size() * sources);
-  Index absorbed = 0, last = -1;
-  for (Index e = data.source_offsets[target]; e < data.source_offsets[target + 1]; ++e) {
-    const Index n = data.by_source[e];
-    const double now = data.time[n];
-    const bool continues = last >= 0 && data.cascade[last] == data.cascade[n];
-    if (!continues || now > data.time[last]) {
-      if (!continues) absorbed = data.windows[data.cascade[n]].begin;
-      Index earlier = n;
-      while (data.gap[earlier] == 0) --earlier;
-      for (int p = 0; p < shapes.size(); ++p) {
-        double* r = &state[p * sources];
-        const double decay = shapes.decay[p];
-        const double fade = continues ? exp(splat(-decay * (now - data.time[last])))[0] : 0;
-        for (Index u = 0; u < sources; ++u) r[u] = r[u] * fade > 1e-150 ? r[u] * fade : 0;
-        for (Index j = earlier; j > absorbed && decay * (now - data.lag - data.time[j - 1]) < 60; j -= kLanes) {
-          const Index from = std::max<Index>(j - kLanes, 0);
-          const Vec times = from + kLanes <= data.n_events()
-                                ? load(&data.time[from])
-                                : lanes([&](int l) { return data.time[std::min(from + l, n)]; });
-          const Vec index = lanes([](int l) { return l; }) + double(from);
-          const Vec terms = (index >= double(absorbed)) & (index < double(j)) ? exp(decay * min(times - now, Vec{})) : Vec{};
-          for (int l = 0; l < kLanes; ++l) r[data.source[std::min(from + l, n)]] += terms[l];
-        }
-      }
-      absorbed = earlier;
+// R_u for every source u, at chosen events. The stream is cut into epochs, within which
+// exp(-w (t - t_n)) = growth_n / growth(t); so a pass needs one addition for each event, and no
+// exponentials. An epoch is so long that all but the last two can be forgotten.
+class SourceRecursion {
+ public:
+  SourceRecursion(const Cascades& data, double decay)
+      : data_(data), decay_(decay), growth_(data.n_events() + kLanes), epoch_(data.n_events()) {
+    for (Index n = 0, first = 0; n < data.n_events(); ++n) {
+      if (data.gap[n] == kInfinity || decay * (data.time[n] - data.time[first]) > 100) first = n;
+      epoch_[n] = Cascades::Position(first);
+      growth_[n] = decay * (data.time[n] - data.time[first]);
     }
-    last = n;
-    visit(n, state.data());
-    if (e % 1024 == 0) poll_interrupt();
+    std::fill(growth_.end() - kLanes, growth_.end(), 0.0);
+    for (Index n = 0; n < data.n_events(); n += kLanes) store(&growth_[n], exp(load(&growth_[n])));
   }
-}
+
+  void prefetch(Index n) const {
+    __builtin_prefetch(&growth_[n]), __builtin_prefetch(&epoch_[n]), __builtin_prefetch(&data_.time[n]);
+  }
+
+  struct Cursor {
+    std::vector<double> sums;
+    Index epoch = -1, absorbed = 0;
+  };
+
+  // Moves on to a later event; R just before it is then `sums` times the result.
+  double move_to(Cursor& at, Index n) const {
+    if (const Index epoch = epoch_[n]; epoch != at.epoch) {
+      const Index before = data_.gap[epoch] == kInfinity ? epoch : epoch_[epoch - 1];
+      if (before != at.epoch) at.sums.assign(data_.n_sources(), 0), at.absorbed = before;
+      absorb(at, epoch);
+      const double fade = std::exp(-decay_ * (data_.time[epoch] - data_.time[before]));
+      for (double& sum : at.sums) sum = sum * fade > 1e-100 ? sum * fade : 0;
+      at.epoch = epoch;
+    }
+    Index earlier = n;
+    while (earlier > at.absorbed && data_.gap[earlier] == 0) --earlier;
+    absorb(at, earlier);
+    return 1 / growth_[n];
+  }
+
+ private:
+  void absorb(Cursor& at, Index stop) const {
+    double* __restrict sums = at.sums.data();
+    for (Index j = at.absorbed; j < stop; ++j) sums[data_.source[j]] += growth_[j];
+    at.absorbed = stop;
+  }
+
+  const Cascades& data_;
+  double decay_;
+  Buffer<double> growth_;
+  Buffer<Cascades::Position> epoch_;
+};
 
 struct VanillaOptions {
   const double* allowed;  // (M, M), or null for every pair
@@ -52,70 +69,129 @@ struct VanillaOptions {
   double least_baseline;
 };
 
-// baseline (M,) and excitation (M, M) hold the start, or zeros, and receive the result.
-inline void fit_vanilla(const Design& design, const VanillaOptions& options, double* baseline,
-                        double* excitation, PoissonFit::Result* results) {
-  const Cascades& data = design.data();
-  const Shapes& shapes = design.shapes();
-  const Index m = data.n_sources();
-  std::vector<double> offspring(m * m), heights;
-  const auto levels = Factors{nullptr, nullptr, nullptr, nullptr, m}.active_receivers(data.timeline);
-  for (int p = 0; p < shapes.size(); ++p) {
-    heights.push_back(shapes.share[p] * shapes.height(p));
-    design.sent_offspring(p, levels, m, [&](Index u, Index v, Fading part) {
-      if (u != v) offspring[u * m + v] += shapes.share[p] * part.value;
-    });
-    for (Index v = 0; v < m; ++v) offspring[v * m + v] += shapes.share[p] * design.own_offspring(p, v).value;
+class VanillaFit {
+ public:
+  VanillaFit(const Design& design, const VanillaOptions& options)
+      : data_(design.data()), options_(options), m_(data_.n_sources()), offspring_(m_ * m_) {
+    const Shapes& shapes = design.shapes();
+    const auto levels = Factors{nullptr, nullptr, nullptr, nullptr, m_}.active_receivers(data_.timeline);
+    for (int p = 0; p < shapes.size(); ++p) {
+      recursions_.emplace_back(data_, shapes.decay[p]);
+      heights_.push_back(shapes.share[p] * shapes.height(p));
+      design.sent_offspring(p, levels, m_, [&](Index u, Index v, Fading part) {
+        if (u != v) offspring_[u * m_ + v] += shapes.share[p] * part.value;
+      });
+      for (Index v = 0; v < m_; ++v) offspring_[v * m_ + v] += shapes.share[p] * design.own_offspring(p, v).value;
+    }
   }
-  const auto n_rows = [&](Index v) { return data.source_offsets[v + 1] - data.source_offsets[v]; };
-  std::vector<Index> order(m);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](Index u, Index v) { return n_rows(u) > n_rows(v); });
-  std::vector<PoissonFit::Rows> buffers(max_threads());
 
-  parallel_for(m, [&](Index task) {
-    const Index v = order[task];
-    PoissonFit::Rows& rows = buffers[thread_index()];
-    if (rows.rows() < n_rows(v) || rows.cols() == 0) rows.resize(n_rows(v), m + 1);
-    PoissonFit::Vector weight(n_rows(v)), cost(m + 1), x(m + 1);
-    Index count = 0, last = -1;
-    walk_target(data, shapes, v, [&](Index n, const double* state) {
-      if (data.weight[n] == 0) return;
-      const bool repeat = last == n - 1 && data.gap[n] == 0;
-      last = n;
-      if (repeat) {
-        weight[count - 1] += data.weight[n];
-        return;
-      }
-      weight[count] = data.weight[n];
-      double* row = &rows(count++, 0);
-      row[0] = data.size[n];
-      for (Index u = 0; u < m; ++u) row[1 + u] = heights[0] * state[u];
-      for (int p = 1; p < shapes.size(); ++p) {
-        for (Index u = 0; u < m; ++u) row[1 + u] += heights[p] * state[p * m + u];
-      }
+  // baseline (M,) and excitation (M, M) hold the start, or zeros, and receive the result.
+  void run(double* baseline, double* excitation, PoissonFit::Result* results) const {
+    // Targets share a pass over the events while their rows fit in cache. A target's result does
+    // not depend on its company, so the groups may depend on the number of threads.
+    const Index room = std::min<Index>(3'000'000 + 4'000'000 * (m_ <= 16), data_.n_events() * (m_ + 2) / (2 * max_threads()));
+    std::vector<std::vector<Index>> groups;
+    std::vector<Index> order(m_);
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](Index u, Index v) { return stride(u) > stride(v); });
+    for (Index used = room; const Index v : order) {
+      if ((used += stride(v) * (m_ + 2)) > room) groups.emplace_back(), used = stride(v) * (m_ + 2);
+      groups.back().push_back(v);
+    }
+    std::vector<Buffer<double>> buffers(max_threads());
+    parallel_for(std::ssize(groups), [&](Index task) {
+      const std::vector<Target> targets = fill_rows(groups[task], buffers[thread_index()]);
+      for (const Index v : groups[task]) results[v] = solve(v, targets[v], baseline, excitation);
     });
-    cost[0] = data.exposure[v] > 0 ? data.exposure[v] : kInfinity;
-    x[0] = std::max(baseline[v] - options.least_baseline, 0.0);
-    for (Index u = 0; u < m; ++u) {
-      // Below this a pair's offspring are lost in rounding, and its excitation means nothing.
-      const bool usable = offspring[u * m + v] > 1e-9 && (!options.allowed || options.allowed[u * m + v] != 0);
-      cost[1 + u] = usable ? offspring[u * m + v] + options.l1 : kInfinity;
-      x[1 + u] = excitation[u * m + v];
+  }
+
+ private:
+  // Column-major, with columns (weight, size, K_1, ..., K_M).
+  struct Target {
+    double* rows = nullptr;
+    Index stride = 0, count = 0, last = -2;
+  };
+
+  // An odd number of cache lines, so that a row's entries do not evict each other.
+  Index stride(Index v) const {
+    return 8 * (n_chunks(data_.n_by_source[v], 8) | 1);
+  }
+
+  std::vector<Target> fill_rows(const std::vector<Index>& group, Buffer<double>& buffer) const {
+    std::vector<Target> targets(m_);
+    Index total = 0;
+    for (const Index v : group) total += stride(v) * (m_ + 2);
+    if (std::ssize(buffer) < total) buffer = Buffer<double>(total + total / 8);
+    for (double* at = buffer.data(); const Index v : group) {
+      targets[v] = {at, stride(v)};
+      at += stride(v) * (m_ + 2);
     }
-    results[v] = {0, 0};
-    if (count == 0) {
-      x.setZero();
-    } else {
-      const PoissonFit::Vector offset = options.least_baseline * rows.col(0).head(count);
-      PoissonFit::Vector ridge = PoissonFit::Vector::Constant(m + 1, options.l2);
+    std::vector<SourceRecursion::Cursor> cursors(recursions_.size());
+    constexpr Index kBlock = 4096;
+    Index chosen[kBlock];
+    for (Index from = 0; from < data_.n_events(); from += kBlock, poll_interrupt()) {
+      Index count = 0;
+      for (Index n = from; n < std::min(from + kBlock, data_.n_events()); ++n) {
+        chosen[count] = n;
+        count += targets[data_.source[n]].rows != nullptr;
+      }
+      for (Index j = 0; j < count; ++j) {
+        const Index ahead = chosen[std::min(j + 24, count - 1)];
+        for (const auto* column : {&data_.weight, &data_.size, &data_.gap}) __builtin_prefetch(&(*column)[ahead]);
+        recursions_[0].prefetch(ahead);
+        add_row(targets[data_.source[chosen[j]]], chosen[j], cursors);
+      }
+    }
+    return targets;
+  }
+
+  void add_row(Target& target, Index n, std::vector<SourceRecursion::Cursor>& cursors) const {
+    if (data_.weight[n] == 0) return;
+    if (std::exchange(target.last, n) == n - 1 && data_.gap[n] == 0) {
+      target.rows[target.count - 1] += data_.weight[n];
+      return;
+    }
+    const Index step = target.stride;
+    double* __restrict row = target.rows + target.count++;
+    row[0] = data_.weight[n], row[step] = data_.size[n];
+    for (std::size_t p = 0; p < cursors.size(); ++p) {
+      const double scale = heights_[p] * recursions_[p].move_to(cursors[p], n);
+      const double* sums = cursors[p].sums.data();
+      for (Index u = 0; p == 0 && u < m_; ++u) row[(2 + u) * step] = scale * sums[u];
+      for (Index u = 0; p > 0 && u < m_; ++u) row[(2 + u) * step] += scale * sums[u];
+    }
+  }
+
+  PoissonFit::Result solve(Index v, const Target& target, double* baseline, double* excitation) const {
+    using Vector = PoissonFit::Vector;
+    Vector cost(m_ + 1), x = Vector::Zero(m_ + 1), ridge = Vector::Constant(m_ + 1, options_.l2);
+    PoissonFit::Result result{0, 0, 0};
+    if (target.count > 0) {
+      cost[0] = data_.exposure[v] > 0 ? data_.exposure[v] : kInfinity;
+      x[0] = std::max(baseline[v] - options_.least_baseline, 0.0);
       ridge[0] = 0;
-      results[v] = PoissonFit(rows.topRows(count), weight.head(count), offset, cost, ridge)
-                       .solve(x, options.tolerance * data.counts[v], options.max_iter);
+      for (Index u = 0, pair = v; u < m_; ++u, pair += m_) {
+        // Below this a pair's offspring are lost in rounding, and its excitation means nothing.
+        const bool usable = offspring_[pair] > 1e-9 && (!options_.allowed || options_.allowed[pair] != 0);
+        cost[1 + u] = usable ? offspring_[pair] + options_.l1 : kInfinity;
+        x[1 + u] = excitation[pair];
+      }
+      const Eigen::Map<Eigen::MatrixXd, 0, Eigen::OuterStride<>> rows(target.rows, target.count, m_ + 2, Eigen::OuterStride<>(target.stride));
+      const Vector offset = options_.least_baseline * rows.col(1);
+      result = PoissonFit(rows.rightCols(m_ + 1), rows.col(0), offset, cost, ridge)
+                   .solve(x, options_.tolerance * data_.counts[v], options_.max_iter);
     }
-    baseline[v] = x[0] + options.least_baseline;
-    for (Index u = 0; u < m; ++u) excitation[u * m + v] = x[1 + u];
-  });
-}
+    result.value -= options_.least_baseline * data_.exposure[v];
+    baseline[v] = x[0] + options_.least_baseline;
+    for (Index u = 0; u < m_; ++u) excitation[u * m_ + v] = x[1 + u];
+    return result;
+  }
+
+  const Cascades& data_;
+  VanillaOptions options_;
+  Index m_;
+  std::vector<double> offspring_, heights_;
+  std::vector<SourceRecursion> recursions_;
+};
 
 }  // namespace cohawkes

@@ -15,15 +15,19 @@ void sort_into_groups(Index n_rows, Index n_groups, GroupOf group, ValueOf value
                       Value* sorted) {
   constexpr Index kPollEvery = 1 << 20, kAhead = 16;
   std::fill_n(offsets, n_groups + 1, 0);
-  for (Index row = 0; row < n_rows; ++row) {
-    const Index g = group(row);
+  bool grouped = true;
+  for (Index row = 0, previous = 0; row < n_rows;) {
+    const Index g = group(row), first = row;
     if (g < 0 || g >= n_groups) fail("code ", g, " in row ", row, " is outside 0..", n_groups - 1);
-    ++offsets[g + 1];
+    while (++row < n_rows && row % kPollEvery != 0 && group(row) == g) continue;
+    offsets[g + 1] += row - first;
+    grouped &= std::exchange(previous, g) <= g;
     if (row % kPollEvery == 0) poll_interrupt();
   }
   std::partial_sum(offsets, offsets + n_groups + 1, offsets);
-  std::vector<Index> next(offsets, offsets + n_groups);
-  for (Index row = 0; row < n_rows; ++row) {
+  for (Index row = 0; grouped && row < n_rows; ++row) sorted[row] = value(row);
+  Buffer<Index> next(offsets, offsets + (grouped ? 0 : n_groups));
+  for (Index row = 0; !grouped && row < n_rows; ++row) {
     if (row + 2 * kAhead < n_rows) {
       __builtin_prefetch(&next[group(row + 2 * kAhead)]);
       __builtin_prefetch(sorted + next[group(row + kAhead)], 1);
@@ -51,7 +55,7 @@ void sort_by_time(std::span<const Item> items, double start, double end, TimeOf 
     return;
   }
   const auto bucket = [&](const Item& item) { return Index((time(item) - start) * scale); };
-  std::vector<std::uint32_t> next(n + 1);
+  Buffer<std::uint32_t> next(n + 1, 0);
   for (const Item& item : items) ++next[bucket(item) + 1];
   const bool crowded = *std::max_element(next.begin(), next.end()) > 64;
   std::partial_sum(next.begin(), next.end(), next.begin());

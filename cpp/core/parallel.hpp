@@ -8,6 +8,7 @@
 #include <exception>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/simd.hpp"
 
 #ifdef _OPENMP
@@ -83,7 +84,7 @@ void parallel_sum(Index n_tasks, Index width, double* total, F&& run) {
   if (n_tasks == 1) return run(Index{0}, total);
   const Index stride = n_chunks(width, 8) * 8 + 8;  // no two tasks write to one cache line
   const Index wave = std::min(n_tasks, std::max<Index>(max_threads(), (1 << 19) / stride));
-  std::vector<double> partial(wave * stride);
+  Buffer<double> partial(wave * stride);
   for (Index done = 0; done < n_tasks; done += wave) {
     const Index count = std::min(wave, n_tasks - done);
     parallel_for(count, [&](Index slot) {

@@ -23,7 +23,7 @@ inline void check_simulation(Index n_sequences, Index n_paths, Index max_events)
 template <class Item>
 class Births {
  public:
-  Births(std::vector<Item>& buffer, Index max_events) : buffer_(buffer), max_events_(max_events) {}
+  Births(Buffer<Item>& buffer, Index max_events) : buffer_(buffer), max_events_(max_events) {}
 
   // Takes `keep` in place of a branch, which would be mispredicted.
   [[gnu::always_inline]] void add(const Item& item, bool keep) {
@@ -52,7 +52,7 @@ class Births {
     until_check_ = room - 1;
   }
 
-  std::vector<Item>& buffer_;
+  Buffer<Item>& buffer_;
   Index max_events_, size_ = 0, until_check_ = 0, attempts_ = 0;
   Item* data_ = nullptr;
 };
@@ -77,7 +77,7 @@ class PathSet {
   template <class TimeOf>
   void add(Index group, std::span<const Item> path, double horizon, TimeOf time) {
     if (!path.empty() && (total_ += std::ssize(path)) > max_events_) fail_explosion(max_events_);
-    std::vector<Item>& part = parts_[group / chunk_];
+    Buffer<Item>& part = parts_[group / chunk_];
     part.resize(part.size() + path.size());
     sort_by_time(path, 0.0, horizon, time, part.data() + part.size() - path.size());
     offsets_[group + 1] = std::ssize(path);
@@ -100,7 +100,7 @@ class PathSet {
 
  private:
   Index n_groups_, chunk_, max_events_;
-  std::vector<std::vector<Item>> parts_;
+  std::vector<Buffer<Item>> parts_;
   Index* offsets_;
   std::atomic<Index> total_{0};
 };

@@ -10,8 +10,8 @@ inline constexpr int kMaxCommunities = 64;
 
 // Sorted neighbour lists, without repeats or self-loops.
 struct Adjacency {
-  std::vector<Index> offsets;
-  std::vector<Node> neighbours;
+  Buffer<Index> offsets;
+  Buffer<Node> neighbours;
 
   // Edge e leads from tail[e] to head[e], and also back if both_ways.
   Adjacency(Index n_nodes, std::span<const Node> tail, std::span<const Node> head, bool both_ways)

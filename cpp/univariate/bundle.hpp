@@ -4,8 +4,6 @@
 // Derivatives are in the order mu, a_1..a_P, then w_1..w_P if the decays are free.
 #pragma once
 
-#include <memory>
-
 #include "univariate/recursion.hpp"
 
 namespace cohawkes {
@@ -105,8 +103,9 @@ class Bundle {
     const Index needed = steps_ * (S::kFreeDecay ? 1 : 1 + shape_.scales());
     if (needed > capacity_) {
       capacity_ = needed;
-      heap_.reset(new Vec[needed]);
-      gaps_ = heap_.get();
+      heap_.clear();
+      heap_.resize(needed);
+      gaps_ = heap_.data();
     }
     Vec previous = start;
     for (Index step = 0; step < steps_; ++step) {
@@ -252,7 +251,7 @@ class Bundle {
   Index steps_ = 0, capacity_ = kInline;
   Vec count_, history_, tail_, duration_, offspring_[S::kScaleRoom], inline_[kInline];
   Vec* gaps_ = inline_;
-  std::unique_ptr<Vec[]> heap_;
+  Buffer<Vec> heap_;
 };
 
 }  // namespace cohawkes

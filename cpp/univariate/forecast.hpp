@@ -114,7 +114,8 @@ class Simulator {
   Index max_events_;
   int n_ = 0;
   double baseline_ = 0, cumulative_[kMaxScales], mean_delay_[kMaxScales], pending_[kMaxScales];
-  std::vector<double> weights_, buffer_;
+  std::vector<double> weights_;
+  Buffer<double> buffer_;
 };
 
 }  // namespace cohawkes

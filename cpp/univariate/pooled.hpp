@@ -20,15 +20,6 @@ class Pooled {
     return 1 + (kOrder >= 1 ? size : 0) + (kOrder >= 2 ? size * size : 0);
   }
 
-  // One short window needs no schedule, threads or heap.
-  void evaluate_one(const double* times, const Window& window, double* out) const {
-    Bundle<S> bundle(shape_, times);
-    bundle.load_lanes([&](int) { return window; });
-    Derivatives<S> found;
-    bundle.template evaluate<kOrder>(parameters_, found);
-    for_each_result(found, [&](Index j, Vec v) { out[j] = v[0] * (weights_ ? weights_[0] : 1); });
-  }
-
   void evaluate(const Sequences& data, const Schedule& schedule, double* out) const {
     constexpr Index kShortTasksAtOnce = 4;
     std::vector<Memory<double>> openings;

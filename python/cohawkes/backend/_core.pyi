@@ -198,7 +198,7 @@ class CascadeLikelihood:
         tolerance: float = 1e-9,
         max_iter: int = 100,
         least_baseline: float = 0.0,
-    ) -> tuple[Floats, Floats, Floats, int]: ...
+    ) -> tuple[Floats, Floats, float, Floats, int]: ...
 
 class CascadePredictor:
     def __init__(

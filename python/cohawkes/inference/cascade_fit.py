@@ -15,7 +15,7 @@ from .checkpoint import Checkpoint
 from .newton import Optimum
 from .quasi_newton import climb
 from .runtime import Progress
-from .timescales import spread_decays
+from .timescales import likely_peaks, spread_decays
 
 
 class CascadeFit(NamedTuple):
@@ -96,11 +96,11 @@ class CascadeFitter:
         """The kernel climbs the profile likelihood: for each kernel the rest is solved exactly."""
         objective = self.objective
 
-        def solve(kernel: Floats) -> tuple[backend.CascadeLikelihood, float, int]:
+        def solve(kernel: Floats) -> tuple[backend.CascadeLikelihood, float, float, int]:
             nonlocal at
             at = objective.with_kernel(at, kernel)
             likelihood = objective.likelihood(at, slopes=True)
-            baseline, matrix, gains, n_steps = likelihood.solve_vanilla(
+            baseline, matrix, value, gains, n_steps = likelihood.solve_vanilla(
                 at.baseline,
                 at.matrix(),
                 allowed=allowed,
@@ -111,7 +111,7 @@ class CascadeFitter:
                 least_baseline=objective.least_baseline,
             )
             at = CascadeParameters(*backend.vanilla_factors(baseline, matrix), at.decay, at.shares)
-            return likelihood, float(gains.sum()), n_steps
+            return likelihood, value, float(gains.sum()), n_steps
 
         def profile(kernel: Floats) -> tuple[float, Floats]:
             likelihood = solve(kernel)[0]
@@ -123,8 +123,7 @@ class CascadeFitter:
             outer = self._climb(
                 profile, lambda *_: objective.kernel_curvature(), outer.x, objective.kernel_limits()
             )
-        likelihood, gain, n_steps = solve(outer.x)
-        value = likelihood.value(at.factors) - objective.penalty(at)
+        _, value, gain, n_steps = solve(outer.x)
         found = Optimum(outer.x, value, max(gain, outer.optimality), outer.history or [value])
         return CascadeFit(at, found._replace(inner_steps=n_steps))
 
@@ -184,11 +183,7 @@ class CascadeFitter:
         height -= height.min() - 1e-9
         if count > 1:
             return [(spread_decays(grid, height**2, count)[0], shares)]
-        padded = np.pad(height, 1)
-        peaks = np.flatnonzero(
-            (height >= padded[:-2]) & (height >= padded[2:]) & (height >= 0.6 * height.max())
-        )
-        return [(grid[[peak]], shares) for peak in peaks[np.argsort(-height[peaks])[:2]]]
+        return [(grid[[peak]], shares) for peak in likely_peaks(height)[:2]]
 
     def _tied_fit(self, decay: float) -> float:
         """EM on one multiplier each for the baseline, the cross-excitation and the self-excitation."""

@@ -9,7 +9,7 @@ import numpy as np
 from .. import backend
 from .._types import Floats
 from .newton import Optimum, maximise
-from .timescales import Scales, sample_windows, spread_decays
+from .timescales import Scales, likely_peaks, sample_windows, spread_decays
 
 _SEARCH_EVENTS = 32_000
 
@@ -122,15 +122,10 @@ def _search(problem: _Problem, count: int) -> list[Floats]:
         mass = np.exp(on_grid.x[1 : 1 + len(grid)])
         starts = [sample.start(decays) for decays in spread_decays(grid, mass, count)]
     else:
-        profile = [
-            sample.solve(
-                sample.start(np.array([decay])), 1.0 if sampled else 0.01, 12, learn_decay=False
-            )
-            for decay in grid
-        ]
-        height = np.array([-np.inf, *(found.value for found in profile), -np.inf])
-        is_peak = (height[1:-1] >= height[:-2]) & (height[1:-1] >= height[2:])
-        starts = [profile[j].x for j in np.flatnonzero(is_peak)]
+        tolerance, max_iter = (1.0, 3) if sampled else (0.01, 12)
+        profile = [sample.solve(sample.start(grid[[j]]), tolerance, max_iter, learn_decay=False) for j in range(len(grid))]
+        height = np.array([found.value + found.optimality for found in profile])
+        starts = [profile[j].x for j in likely_peaks(height)]
     if not sampled:
         return starts
     peaks = sorted(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import backend
-from .._types import Floats
+from .._types import Floats, Ints
 
 
 class Scales(NamedTuple):
@@ -46,6 +46,14 @@ class Scales(NamedTuple):
         """Decays, slow to fast, that cover the windows and the short gaps."""
         slow, fast = 1 / self.longest_window, 2 / min(self.short_gap, self.longest_window)
         return np.geomspace(slow, fast, min(2 + int(np.log(fast / slow) / np.log(ratio)), 16))
+
+
+def likely_peaks(height: Floats) -> Ints:
+    """The peaks of a profile over the grid, best first, that could turn out highest."""
+    padded = np.pad(height, 1, constant_values=-np.inf)
+    floor = min((height.max() + height.min()) / 2, height.max() - 10)
+    peaks = np.flatnonzero((height >= padded[:-2]) & (height >= padded[2:]) & (height >= floor))
+    return peaks[np.argsort(-height[peaks], kind="stable")]
 
 
 def spread_decays(grid: Floats, mass: Floats, count: int) -> list[Floats]:

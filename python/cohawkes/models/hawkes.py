@@ -227,7 +227,9 @@ def _check_fits_in_memory(events: Events) -> None:
     """A dozen matrices, and for each thread one target's events by sources."""
     if events.sources is not None and events.source is not None:
         m = len(events.sources)
-        busiest = np.sort(np.bincount(events.source))[-backend.get_num_threads() :].sum()
+        busiest = events.n_events
+        if m * busiest > 1e8:
+            busiest = np.sort(np.bincount(events.source))[-backend.get_num_threads() :].sum()
         what = f"a vanilla fit of {m:,} sources"
         check_memory(
             8 * m * (12 * m + int(busiest)),
