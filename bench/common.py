@@ -65,16 +65,17 @@ def print_table(title: str, rows: Iterable[Mapping[str, Any]]) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def run_parts(about: str | None, parts: Mapping[str, Callable[..., None]], *, data: bool = False) -> None:
-    """A command line that runs some or all of the parts; with `data`, on a folder of files."""
+def run_tables(about: str | None, *tables: Callable[..., Iterable[Mapping[str, Any]]], data: bool = False) -> None:
+    """A command line that prints some or all of the tables; with `data`, from a folder of files."""
+    named = {table.__name__: table for table in tables}
     parser = argparse.ArgumentParser(description=about)
     if data:
         parser.add_argument("data", type=Path, help="the folder of public data files")
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(named)}; all by default")
     options = parser.parse_args()
     print_machine()
-    for name in options.parts or parts:
-        parts[name](*([options.data] if data else []))
+    for name in options.tables or named:
+        print_table(name, named[name](*([options.data] if data else [])))
 
 
 def long_sequence(n_events: float, seed: int = 0) -> tuple[Any, float]:
@@ -107,6 +108,41 @@ def coarse_model(n_sources: int, seed: int = 0) -> ch.CoarseHawkes:
     size /= size.sum()
     sender, own = rng.uniform(0.1, 0.7, n_sources), rng.uniform(0.1, 0.3, n_sources)
     return ch.CoarseHawkes.from_params(size, sender, size, own + sender * size, DECAY)
+
+
+def synthetic_answers(n_users: int, seed: int = 0) -> tuple[Any, Any, Any]:
+    """(answerer, asker, Unix time) in order of time, about 7 rows for each user.
+
+    Users join over seven years with log-normal rates, in three kinds, so lengths and degrees are
+    heavy-tailed. Askers are drawn by activity, mostly from the answerer's own topic.
+    """
+    rng, span = np.random.default_rng(seed), 2.4e8
+    kinds = np.array([[0.3, 0.25, 100.0], [1.0, 0.2, 50_000.0], [2.0, 0.7, 100.0]])
+    topic = rng.integers(4, size=n_users)
+    kind = np.where(rng.random(n_users) < 0.3, topic % 3, rng.choice(3, n_users, p=[0.6, 0.2, 0.2]))
+    theta = np.log(kinds[kind]) + rng.normal(size=(n_users, 3)) * [1.6, 0.2, 0.7]
+    parameters = np.minimum(np.exp(theta), [np.inf, 0.95, np.inf]) * [1.32 / span, 1, 1 / span]
+    joined = 1.2175e9 + span * rng.random(n_users)
+    first = backend.Sequences(joined, np.arange(n_users + 1), None, joined)
+    later, offsets = backend.simulate_future(first, parameters[:, None], np.zeros((n_users, 1)), 1.2175e9 + span - joined, 1, seed, 10**8)
+    answerer = np.r_[np.arange(n_users), np.repeat(np.arange(n_users), np.diff(offsets))]
+    time = np.r_[joined, later].astype(np.int64)
+    pool = answerer[np.argsort(topic[answerer], kind="stable")]
+    bounds = np.r_[0, np.cumsum(np.bincount(topic[answerer], minlength=4))]
+    own = rng.integers(bounds[topic[answerer]], bounds[topic[answerer] + 1])
+    asker = pool[np.where(rng.random(len(own)) < 0.7, own, rng.integers(len(own), size=len(own)))]
+    repeated = np.flatnonzero(rng.random(len(own) - 1) < 0.13) + 1
+    asker[repeated] = np.where(answerer[repeated] == answerer[repeated - 1], asker[repeated - 1], asker[repeated])
+    order, label = np.argsort(time, kind="stable"), rng.permutation(2 * n_users)
+    return label[answerer[order]], label[asker[order]], time[order]
+
+
+def write_snap(path: Path, *columns: Any) -> None:
+    import pyarrow
+    from pyarrow import csv
+
+    table = pyarrow.table(list(columns), names=["answerer", "asker", "time"])
+    csv.write_csv(table, path, csv.WriteOptions(include_header=False, delimiter=" "))
 
 
 def answers_cut(path: Path, earliest: float = 1.399e9, latest: float = np.inf, cut: float = 0.8) -> tuple[Split, ch.Graph]:

@@ -181,5 +181,4 @@ def agreement_with_tick() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    parts = (univariate, cascade, simulation, importing, agreement_with_tick)
-    common.run_parts(__doc__, {part.__name__: lambda part=part: common.print_table(part.__name__, part()) for part in parts})
+    common.run_tables(__doc__, univariate, cascade, simulation, importing, agreement_with_tick)

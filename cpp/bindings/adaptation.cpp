@@ -68,7 +68,7 @@ py::tuple run_posterior(const HeldSequences& held, Arg identities_in, Arg factor
   const Priors priors{identities.theta.data(), factors.data(), k, points.data(), points.shape(0), n_prior_points};
   const Schedule& schedule = schedule_of(held);
   const auto run = [&](const PosteriorResult& out) {
-    with_shape(identities.n_scales, identities.decay.data(), [&]<class S>(S shape) {
+    with_shape<true>(identities.n_scales, identities.decay.data(), [&]<class S>(S shape) {
       py::gil_scoped_release released;
       Posterior<S>::run({shape, stable}, held.view, schedule, priors, out);
     });

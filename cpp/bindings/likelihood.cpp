@@ -49,7 +49,7 @@ template <int kOrder>
     py::gil_scoped_release released;
     Pooled<S, kOrder>(shape, natural, weights.data()).evaluate(held.view, schedule, found);
   };
-  n_scales == 1 ? run(Shape<1, true>{1, nullptr}) : run(Shape<0, true>{n_scales, nullptr});
+  with_free_shape(n_scales, run);
 }
 
 struct PooledSignature {
@@ -119,7 +119,7 @@ py::array log_likelihoods(const HeldSequences& held, Arg particles_in) {
       ids.scatter(found.value, values.data + s, count);
     });
   };
-  width == 3 ? run(Shape<1, true>{1, nullptr}) : run(Shape<0, true>{int(width / 2), nullptr});
+  with_free_shape(int(width / 2), run);
   return values.array;
 }
 

@@ -22,12 +22,23 @@ struct Shape {
   int size() const { return 1 + scales() * (kFree ? 2 : 1); }
 };
 
-// Calls run(shape) with the fastest shape that fits; null fixed decays are free.
 template <class F>
+void with_free_shape(int n_scales, F&& run) {
+  n_scales == 1 ? run(Shape<1, true>{1, nullptr}) : run(Shape<0, true>{n_scales, nullptr});
+}
+
+// Calls run(shape) with the fastest shape that fits; null fixed decays are free.
+// kUnrolled compiles more of them, for the kernel that takes most of a fit's time.
+template <bool kUnrolled = false, class F>
 void with_shape(int n_scales, const double* fixed_decay, F&& run) {
+  if constexpr (kUnrolled) {
+    if (fixed_decay && n_scales == 1) return run(Shape<1, false>{1, fixed_decay});
+    if (fixed_decay && n_scales == 2) return run(Shape<2, false>{2, fixed_decay});
+    if (fixed_decay && n_scales == 3) return run(Shape<3, false>{3, fixed_decay});
+    if (fixed_decay && n_scales == 4) return run(Shape<4, false>{4, fixed_decay});
+  }
   if (fixed_decay) return run(Shape<0, false>{n_scales, fixed_decay});
-  if (n_scales == 1) return run(Shape<1, true>{1, nullptr});
-  run(Shape<0, true>{n_scales, nullptr});
+  with_free_shape(n_scales, run);
 }
 
 template <class S>

@@ -93,7 +93,7 @@ class Posterior {
   // Each lane stops by itself, so that its result does not depend on its neighbours.
   void find_mode() {
     constexpr double kLongestStep = 2;
-    const double tolerance = priors_.n_points ? 1e-3 : 1e-9;
+    const double tolerance = priors_.n_points ? 1e-2 : 1e-9;
     const int max_iterations = priors_.n_points ? 40 : 200;
     Vector z, theta, step, trial_step;
     Matrix root;
@@ -139,72 +139,100 @@ class Posterior {
     for (int i = 0; i < size(); ++i) mode_[i] += remaining <= tolerance ? step[i] : Vec{};
   }
 
-  void weigh_points(LaneIds ids, Index n_sequences, const PosteriorResult& out) const {
+  // Sets z and the natural parameters of point s; returns the log of proposal over prior there.
+  [[gnu::always_inline]] Vec place_point(Index s, Vector& z, Vector& natural) const {
+    for (int i = 0; i < size(); ++i) z[i] = splat(priors_.n_points ? priors_.points[s * size() + i] : 0);
+    if (s < priors_.n_points - priors_.n_prior_points || !priors_.n_points) {
+      solve_upper(root_, z);
+      for (int i = 0; i < size(); ++i) z[i] += mode_[i];
+    }
+    Vector theta;
+    Vec log_ratio = -to_theta(z, theta) - log_width_;
+    map_.to_natural(theta, natural);
+    for (int i = 0; i < size(); ++i) {
+      Vec e = diagonal_[i] * (z[i] - mode_[i]);
+      for (int m = i + 1; m < size(); ++m) e += root_[m][i] * (z[m] - mode_[m]);
+      log_ratio -= 0.5 * e * e;
+    }
+    return log_ratio;
+  }
+
+  // Sums of weight, weight z and weight z z', with weights relative to exp(top).
+  struct Moments {
+    Vec top, total{};
+    Vector first;
+    Matrix second;
+  };
+
+  // Each stage runs over a batch of points, so that their long chains of arithmetic overlap.
+  void weigh_points(LaneIds ids, Index n_sequences, const PosteriorResult& out) {
+    constexpr Index kBatch = 16;
     const Index n_points = std::max<Index>(priors_.n_points, 1);
     const double log_scale = -std::log(double(n_points));
     const double prior_share = double(priors_.n_prior_points) / double(n_points);
     LogSum determinant;
-    for (int i = 0; priors_.n_points && i < size(); ++i) determinant.add(root_[i][i]);
-    const Vec log_width = determinant.total();
-    Vector diagonal;
-    for (int i = 0; i < size(); ++i) diagonal[i] = 1.0 / root_[i][i];
-
-    // Weights are taken relative to the mode's, which none exceeds by much.
-    Vec top = peak_, total{};
-    Vector z, theta, natural, first;
-    Matrix second;
-    Derivatives<S> found;
     for (int i = 0; i < size(); ++i) {
-      first[i] = Vec{};
-      for (int j = 0; j <= i; ++j) second[i][j] = Vec{};
+      if (priors_.n_points) determinant.add(root_[i][i]);
+      diagonal_[i] = 1.0 / root_[i][i];
     }
-    for (Index s = 0; s < n_points; ++s) {
-      for (int i = 0; i < size(); ++i) z[i] = splat(priors_.n_points ? priors_.points[s * size() + i] : 0);
-      if (s < n_points - priors_.n_prior_points) {
-        solve_upper(root_, z);
-        for (int i = 0; i < size(); ++i) z[i] += mode_[i];
+    log_width_ = determinant.total();
+    Moments sums;
+    sums.top = splat(-1e300);
+    for (int i = 0; i < size(); ++i) {
+      sums.first[i] = Vec{};
+      for (int j = 0; j <= i; ++j) sums.second[i][j] = Vec{};
+    }
+
+    Vector z[kBatch], natural[kBatch];
+    Vec log_weight[kBatch], blend[kBatch];  // a weight is exp(log_weight) / blend
+    Derivatives<S> found;
+    for (Index from = 0; from < n_points; from += kBatch) {
+      const Index count = std::min(kBatch, n_points - from);
+      for (Index s = 0; s < count; ++s) log_weight[s] = place_point(from + s, z[s], natural[s]);
+      for (Index s = 0; s < count; ++s) {
+        const Mask near_mode = (log_weight[s] > 0.0) | (splat(prior_share) == 0.0);
+        const Vec smaller = prior_share > 0 ? exp(-abs(log_weight[s])) : Vec{};
+        blend[s] = near_mode ? 1 - prior_share + prior_share * smaller : prior_share + (1 - prior_share) * smaller + 1e-290;
+        log_weight[s] = near_mode ? -log_weight[s] : Vec{};
       }
-      Vec log_ratio = -to_theta(z, theta) - log_width;  // of the Laplace density to the prior's
-      for (int i = 0; i < size(); ++i) {
-        Vec e = diagonal[i] * (z[i] - mode_[i]);
-        for (int m = i + 1; m < size(); ++m) e += root_[m][i] * (z[m] - mode_[m]);
-        log_ratio -= 0.5 * e * e;
+      Vec top = sums.top;
+      for (Index s = 0; s < count; ++s) {
+        bundle_.template evaluate<0>(natural[s], found);
+        top = max(top, log_weight[s] += found.value);
       }
-      if (prior_share > 0) {
-        const Vec larger = max(log_ratio, Vec{}), smaller = exp(-abs(log_ratio));
-        log_ratio = larger + log(log_ratio > 0.0 ? 1 - prior_share + prior_share * smaller : prior_share + (1 - prior_share) * smaller);
-      }
-      map_.to_natural(theta, natural);
-      bundle_.template evaluate<0>(natural, found);
-      const Vec log_weight = found.value - log_ratio;
-      if (const Mask higher = log_weight > top + 200.0; any(higher)) [[unlikely]] {
-        const Vec scale = higher ? exp(min(top - log_weight, Vec{})) : splat(1);
-        top = higher ? log_weight : top;
-        total *= scale;
+      rescale(sums, top);
+      for (Index s = 0; s < count; ++s) {
+        const Vec weight = exp(log_weight[s] - top) / blend[s];
+        sums.total += weight;
         for (int i = 0; i < size(); ++i) {
-          first[i] *= scale;
-          for (int j = 0; j <= i; ++j) second[i][j] *= scale;
+          sums.first[i] += weight * z[s][i];
+          for (int j = 0; j <= i; ++j) sums.second[i][j] += weight * z[s][i] * z[s][j];
         }
       }
-      const Vec weight = max(exp(log_weight - top), splat(1e-290));
-      total += weight;
-      for (int i = 0; i < size(); ++i) {
-        first[i] += weight * z[i];
-        for (int j = 0; j <= i; ++j) second[i][j] += weight * z[i] * z[j];
+      for (Index s = 0; out.particles && s < count; ++s) {
+        write_particle(ids, from + s, n_points, log_weight[s] - log(blend[s]) + log_scale, natural[s], out);
       }
-      if (out.particles) write_particle(ids, s, n_points, log_weight + log_scale, natural, out);
     }
 
     if (!out.evidence) return;
     const Index row = k_ * n_sequences, square = size() * size();
-    const Vec inverse = 1.0 / total;
-    ids.scatter(top + log(total) + log_scale, out.evidence + row);
+    const Vec inverse = 1.0 / max(sums.total, splat(kSmallest));
+    ids.scatter(sums.top + log(sums.total) + log_scale, out.evidence + row);
     for (int i = 0; i < size(); ++i) {
-      ids.scatter(first[i] * inverse, out.first + row * size() + i, size());
+      ids.scatter(sums.first[i] * inverse, out.first + row * size() + i, size());
       for (int j = 0; j < size(); ++j) {
-        ids.scatter(second[std::max(i, j)][std::min(i, j)] * inverse,
+        ids.scatter(sums.second[std::max(i, j)][std::min(i, j)] * inverse,
                     out.second + row * square + i * size() + j, square);
       }
+    }
+  }
+
+  void rescale(Moments& sums, Vec top) const {
+    const Vec scale = exp(std::exchange(sums.top, top) - top);
+    sums.total *= scale;
+    for (int i = 0; i < size(); ++i) {
+      sums.first[i] *= scale;
+      for (int j = 0; j <= i; ++j) sums.second[i][j] *= scale;
     }
   }
 
@@ -223,8 +251,8 @@ class Posterior {
   const Bundle<S>& bundle_;
   const Priors& priors_;
   Index k_;
-  Vec peak_;
-  Vector mode_;
+  Vec peak_, log_width_;
+  Vector mode_, diagonal_;
   Matrix root_;
 };
 

@@ -15,7 +15,7 @@ _PATIENCE = 3
 
 
 def accelerate(
-    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation
+    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation, tolerance: float
 ) -> tuple[Step, float]:
     """A better step than `here`. `reach` bounds the extrapolation, and grows while that pays.
 
@@ -23,23 +23,26 @@ def accelerate(
     this call achieved.
     """
     if adaptation.objective == "none":
-        return _cycle(evaluate, here, reach, adaptation)
+        return _cycle(evaluate, here, reach, adaptation, tolerance)
+    patient = adaptation.objective == "approximate" and here.gain > 10 * tolerance
     step = here
-    for _ in range(_PATIENCE if adaptation.objective == "approximate" else 1):
-        step, reach = _cycle(evaluate, step, reach, adaptation)
+    for _ in range(_PATIENCE if patient else 1):
+        step, reach = _cycle(evaluate, step, reach, adaptation, tolerance)
         if step.objective > here.objective:
             return step._replace(gain=min(step.gain, step.objective - here.objective)), reach
     return here._replace(gain=0.0), reach
 
 
 def _cycle(
-    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation
+    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation, tolerance: float
 ) -> tuple[Step, float]:
     origin = here.mixture.flatten()
     step = evaluate(here.updated)
     for _ in range(8 if adaptation.objective == "exact" else 0):
         if step.objective < here.objective:  # a Newton M step can overshoot
             step = evaluate(here.mixture.like(origin + (step.mixture.flatten() - origin) / 3))
+    if step.gain <= tolerance:
+        return step, reach
     move = step.mixture.flatten() - origin
     bend = step.updated.flatten() - origin - 2 * move
     length = float(np.clip(np.linalg.norm(move) / (np.linalg.norm(bend) + 1e-300), 1, reach))

@@ -173,7 +173,7 @@ class MetaEM:
 
     def _advance(self, position: Position, step: Step, batch: Batch, weights: Floats) -> Step:
         evaluate = partial(self.em.step, batch=batch, weights=weights)
-        step, position.reach = accelerate(evaluate, step, position.reach, self.em.adaptation)
+        step, position.reach = accelerate(evaluate, step, position.reach, self.em.adaptation, self.tol * batch.n_scored)
         position.mixture = step.mixture
         position.n_iter += 1
         return step
@@ -192,7 +192,7 @@ def growing_batches(n_sequences: int, size: int | None, rng: np.random.Generator
     batches = []
     if size is not None and size < n_sequences:
         order = rng.permutation(n_sequences)
-        while not batches or 2 * size <= n_sequences:
+        while not batches or _GROWTH * size <= n_sequences:
             batches.append(np.sort(order[:size]))
             size *= _GROWTH
     return [*batches, np.arange(n_sequences)]
