@@ -45,14 +45,24 @@ def peak_memory() -> float:
 
 
 def duration(seconds: float) -> str:
-    unit, scale = next(x for x in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)) if seconds * x[1] >= 1 or x[0] == "ns")
+    unit, scale = next(
+        x
+        for x in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9))
+        if seconds * x[1] >= 1 or x[0] == "ns"
+    )
     return f"{seconds * scale:.3g} {unit}"
 
 
 def print_machine() -> None:
     info = Path("/proc/cpuinfo")
-    name = info.read_text().split("model name")[1].split("\n")[0].strip("\t: ") if info.exists() else platform.processor()
-    print(f"{name}, {os.cpu_count()} cores, {backend.instruction_set}, Python {platform.python_version()}")
+    name = (
+        info.read_text().split("model name")[1].split("\n")[0].strip("\t: ")
+        if info.exists()
+        else platform.processor()
+    )
+    print(
+        f"{name}, {os.cpu_count()} cores, {backend.instruction_set}, Python {platform.python_version()}"
+    )
 
 
 def print_table(title: str, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -65,7 +75,9 @@ def print_table(title: str, rows: Iterable[Mapping[str, Any]]) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def run_tables(about: str | None, *tables: Callable[..., Iterable[Mapping[str, Any]]], data: bool = False) -> None:
+def run_tables(
+    about: str | None, *tables: Callable[..., Iterable[Mapping[str, Any]]], data: bool = False
+) -> None:
     """A command line that prints some or all of the tables; with `data`, from a folder of files."""
     named = {table.__name__: table for table in tables}
     parser = argparse.ArgumentParser(description=about)
@@ -97,7 +109,9 @@ def cascades(n_sources: int, n_events: float, n_cascades: int = 1, seed: int = 0
     """From a dense random matrix. One cascade has 0.25 events per source and unit of time."""
     end = 4 * n_events / n_sources if n_cascades == 1 else 20.0
     baseline = n_events * (1 - BRANCHING) / (n_cascades * n_sources * (end - 1))
-    model = ch.Hawkes.from_params(np.full(n_sources, baseline), random_matrix(n_sources, seed), DECAY)
+    model = ch.Hawkes.from_params(
+        np.full(n_sources, baseline), random_matrix(n_sources, seed), DECAY
+    )
     return model.simulate(end, n_cascades, random_state=seed)
 
 
@@ -124,7 +138,9 @@ def synthetic_answers(n_users: int, seed: int = 0) -> tuple[Any, Any, Any]:
     parameters = np.minimum(np.exp(theta), [np.inf, 0.95, np.inf]) * [1.32 / span, 1, 1 / span]
     joined = 1.2175e9 + span * rng.random(n_users)
     first = backend.Sequences(joined, np.arange(n_users + 1), None, joined)
-    later, offsets = backend.simulate_future(first, parameters[:, None], np.zeros((n_users, 1)), 1.2175e9 + span - joined, 1, seed, 10**8)
+    later, offsets = backend.simulate_future(
+        first, parameters[:, None], np.zeros((n_users, 1)), 1.2175e9 + span - joined, 1, seed, 10**8
+    )
     answerer = np.r_[np.arange(n_users), np.repeat(np.arange(n_users), np.diff(offsets))]
     time = np.r_[joined, later].astype(np.int64)
     pool = answerer[np.argsort(topic[answerer], kind="stable")]
@@ -132,7 +148,9 @@ def synthetic_answers(n_users: int, seed: int = 0) -> tuple[Any, Any, Any]:
     own = rng.integers(bounds[topic[answerer]], bounds[topic[answerer] + 1])
     asker = pool[np.where(rng.random(len(own)) < 0.7, own, rng.integers(len(own), size=len(own)))]
     repeated = np.flatnonzero(rng.random(len(own) - 1) < 0.13) + 1
-    asker[repeated] = np.where(answerer[repeated] == answerer[repeated - 1], asker[repeated - 1], asker[repeated])
+    asker[repeated] = np.where(
+        answerer[repeated] == answerer[repeated - 1], asker[repeated - 1], asker[repeated]
+    )
     order, label = np.argsort(time, kind="stable"), rng.permutation(2 * n_users)
     return label[answerer[order]], label[asker[order]], time[order]
 
@@ -145,10 +163,14 @@ def write_snap(path: Path, *columns: Any) -> None:
     csv.write_csv(table, path, csv.WriteOptions(include_header=False, delimiter=" "))
 
 
-def answers_cut(path: Path, earliest: float = 1.399e9, latest: float = np.inf, cut: float = 0.8) -> tuple[Split, ch.Graph]:
+def answers_cut(
+    path: Path, earliest: float = 1.399e9, latest: float = np.inf, cut: float = 0.8
+) -> tuple[Split, ch.Graph]:
     """A SNAP log between two Unix times, scaled to [0, 1] and cut; the graph is from before the cut."""
     log = read_log(path, snap_target=True)[0]
     kept = (log["time"] >= earliest) & (log["time"] < latest)
     times, answerer, asker = (log[role][kept] for role in ("time", "sequence", "target"))
     times = (times - times.min()) / np.ptp(times)
-    return split_time(ch.Events(times, answerer), cut), ch.Graph(answerer[times < cut], asker[times < cut])
+    return split_time(ch.Events(times, answerer), cut), ch.Graph(
+        answerer[times < cut], asker[times < cut]
+    )

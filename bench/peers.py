@@ -12,7 +12,9 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ[
+    "RAYON_NUM_THREADS"
+] = "1"
 
 import hawkes_engine
 import hawkesbook
@@ -32,7 +34,13 @@ Row = dict[str, Any]
 
 def row(job: str, peer: str, theirs: float, ours: float, target: float) -> Row:
     times = {"its time": duration(theirs), "cohawkes": duration(ours)}
-    return {"job": job, "peer": peer, **times, "ratio": f"{theirs / ours:.2f}x", "target": f"{target:.3g}x"}
+    return {
+        "job": job,
+        "peer": peer,
+        **times,
+        "ratio": f"{theirs / ours:.2f}x",
+        "target": f"{target:.3g}x",
+    }
 
 
 def scipy_fit(make_loss: Callable[[], Any], start: Any, optimum: float) -> float:
@@ -41,7 +49,14 @@ def scipy_fit(make_loss: Callable[[], Any], start: Any, optimum: float) -> float
 
         def fit(ftol: float = ftol) -> Any:
             options = {"ftol": ftol, "gtol": 0, "maxiter": 5000}
-            return minimize(make_loss(), start, jac=True, method="L-BFGS-B", bounds=[(1e-8, None)] * len(start), options=options)
+            return minimize(
+                make_loss(),
+                start,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=[(1e-8, None)] * len(start),
+                options=options,
+            )
 
         found, seconds = timed(fit)
         if -found.fun >= optimum - 0.1:
@@ -66,18 +81,28 @@ def univariate() -> Iterator[Row]:
     theirs = lambda: intensify.uni_exp_neg_ll_with_grad(long, end, 1.0, BRANCHING, DECAY)
     ours = lambda: backend.gradient(long, 1.0, BRANCHING, DECAY, None, 0.0, end)
     assert np.isclose(-theirs()[0], ours()[0], rtol=1e-9)
-    yield row("value and gradient, one sequence of 1e6", "intensify", best_time(theirs), best_time(ours), 6)
+    yield row(
+        "value and gradient, one sequence of 1e6",
+        "intensify",
+        best_time(theirs),
+        best_time(ours),
+        6,
+    )
 
     short, offsets, window = common.short_sequences(100_000)
     theta = np.array([0.4, BRANCHING * DECAY, DECAY])
     theirs = lambda: hawkesbook_loop(short, offsets, window, theta)
     ours = lambda: backend.log_likelihood(short, 0.4, BRANCHING, DECAY, offsets, 0.0, window)
     assert np.isclose(theirs(), ours(), rtol=1e-9)
-    yield row("value, 100,000 sequences of about 8", "hawkesbook", best_time(theirs), best_time(ours), 4)
+    yield row(
+        "value, 100,000 sequences of about 8", "hawkesbook", best_time(theirs), best_time(ours), 4
+    )
 
     ours = lambda: ch.Hawkes().fit(ch.Events(long, start=0, end=end))
     loss = lambda x: intensify.uni_exp_neg_ll_with_grad(long, end, *x)
-    seconds = scipy_fit(lambda: loss, [len(long) / end / 2, 0.5, 1.0], ours().report_.log_likelihood)
+    seconds = scipy_fit(
+        lambda: loss, [len(long) / end / 2, 0.5, 1.0], ours().report_.log_likelihood
+    )
     yield row("fit with decay, one sequence of 1e6", "intensify", seconds, best_time(ours), 4)
 
     # Joined with long gaps, the sequences are independent; the gaps' own terms are then taken out.
@@ -87,7 +112,9 @@ def univariate() -> Iterator[Row]:
     joined, span = short + sequence * (window + gap), count * (window + gap)
 
     def joined_loss(x: Any) -> tuple[float, Any]:
-        value, slope = hawkes_rs.negative_log_likelihood_and_gradient(hawkes_rs.Parameters(*x), joined, span)
+        value, slope = hawkes_rs.negative_log_likelihood_and_gradient(
+            hawkes_rs.Parameters(*x), joined, span
+        )
         idle, late = count * gap, np.exp(-x[2] * (window - short))
         correction = np.array([idle, late.sum(), -x[1] * late @ (window - short)])
         return value - x[0] * idle - x[1] * correction[1], np.array(slope) - correction
@@ -97,14 +124,23 @@ def univariate() -> Iterator[Row]:
     yield row("fit with decay, 100,000 short", "hawkes-rs", seconds, best_time(ours), 4)
 
     ten, last = long[:10].copy(), float(long[10])
-    parameters, theta = hawkes_rs.Parameters(1.0, BRANCHING, DECAY), np.array([1.0, BRANCHING * DECAY, DECAY])
+    parameters, theta = (
+        hawkes_rs.Parameters(1.0, BRANCHING, DECAY),
+        np.array([1.0, BRANCHING * DECAY, DECAY]),
+    )
     peers = {
         "intensify": lambda: intensify.uni_exp_neg_ll(ten, last, 1.0, 0.6, 1.5),
         "hawkes-rs": lambda: hawkes_rs.negative_log_likelihood(parameters, ten, last),
         "hawkesbook": lambda: hawkesbook.exp_log_likelihood(ten, last, theta),
     }
     seconds, name = min((best_time(call), name) for name, call in peers.items())
-    yield row("value, 10 events", name, seconds, best_time(lambda: backend.log_likelihood(ten, 1.0, 0.6, 1.5, start=0.0, end=last)), 1)
+    yield row(
+        "value, 10 events",
+        name,
+        seconds,
+        best_time(lambda: backend.log_likelihood(ten, 1.0, 0.6, 1.5, start=0.0, end=last)),
+        1,
+    )
     theirs = lambda: intensify.uni_exp_neg_ll_with_grad(ten, last, 1.0, 0.6, 1.5)
     ours = lambda: backend.gradient(ten, 1.0, 0.6, 1.5, start=0.0, end=last)
     yield row("value and gradient, 10 events", "intensify", best_time(theirs), best_time(ours), 1)
@@ -114,19 +150,27 @@ def joined_by_source(events: ch.Events) -> tuple[list[Any], float]:
     """The peer takes one realisation, so cascades are laid end to end with gaps."""
     stride = events.end[0] + (50 if events.n_sequences > 1 else 0)
     times = events.time + stride * np.repeat(np.arange(events.n_sequences), events.lengths)
-    return [times[events.source == v] for v in range(len(events.sources))], stride * events.n_sequences
+    return [
+        times[events.source == v] for v in range(len(events.sources))
+    ], stride * events.n_sequences
 
 
 def vanilla_peer(events: ch.Events, optimum: float) -> float:
     (by_source, span), m = joined_by_source(events), len(events.sources)
     late = np.bincount(events.source, np.exp(-DECAY * (events.end[0] - events.time)), m)
-    in_gaps = np.r_[np.full(m, span - events.end.sum()), np.tile(late, m)] * (events.n_sequences > 1)
+    in_gaps = np.r_[np.full(m, span - events.end.sum()), np.tile(late, m)] * (
+        events.n_sequences > 1
+    )
 
     def make_loss() -> Any:
         model, slope = intensify.MvExpRecursiveLogLik(by_source, span, DECAY), np.zeros(m + m * m)
         return lambda x: (model.loss_and_grad(x, slope) - x @ in_gaps, slope - in_gaps)
 
-    return scipy_fit(make_loss, np.r_[np.full(m, events.n_events / m / events.end.sum() / 2), np.full(m * m, 0.5 / m)], optimum)
+    return scipy_fit(
+        make_loss,
+        np.r_[np.full(m, events.n_events / m / events.end.sum() / 2), np.full(m * m, 0.5 / m)],
+        optimum,
+    )
 
 
 def from_columns(model: Any, events: ch.Events) -> Callable[[], Any]:
@@ -135,7 +179,11 @@ def from_columns(model: Any, events: ch.Events) -> Callable[[], Any]:
 
 
 def cascade() -> Iterator[Row]:
-    for name, shape in (("M=10, 1e6 events", (10, 1e6)), ("M=100, 2e5 events", (100, 2e5)), ("2,000 cascades of 50, M=100", (100, 1e5, 2000))):
+    for name, shape in (
+        ("M=10, 1e6 events", (10, 1e6)),
+        ("M=100, 2e5 events", (100, 2e5)),
+        ("2,000 cascades of 50, M=100", (100, 1e5, 2000)),
+    ):
         events = common.cascades(*shape)
         ours = from_columns(ch.Hawkes(DECAY), events)
         seconds = vanilla_peer(events, ours().report_.log_likelihood)
@@ -146,38 +194,76 @@ def cascade() -> Iterator[Row]:
     events = common.cascades(1000, 2e5)
     by_source, span = joined_by_source(events)
     seconds = timed(lambda: intensify.MvExpRecursiveLogLik(by_source, span, DECAY))[1]
-    yield row("vanilla fit, M=1,000, 2e5 events", "intensify, set-up alone", seconds, best_time(from_columns(ch.Hawkes(DECAY), events)), 1)
+    yield row(
+        "vanilla fit, M=1,000, 2e5 events",
+        "intensify, set-up alone",
+        seconds,
+        best_time(from_columns(ch.Hawkes(DECAY), events)),
+        1,
+    )
 
 
 def simulation() -> Iterator[Row]:
     end, parameters = 1e6 * (1 - BRANCHING), hawkes_rs.Parameters(1.0, BRANCHING, DECAY)
     model = ch.Hawkes.from_params(1.0, BRANCHING, DECAY)
     theirs = best_time(lambda: hawkes_rs.simulate(parameters, end, 1))
-    yield row("simulate 1e6, univariate", "hawkes-rs", theirs, best_time(lambda: model.simulate(end, random_state=1)), 2)
+    yield row(
+        "simulate 1e6, univariate",
+        "hawkes-rs",
+        theirs,
+        best_time(lambda: model.simulate(end, random_state=1)),
+        2,
+    )
     baseline, matrix = np.full(100, 0.1), common.random_matrix(100)
     model = ch.Hawkes.from_params(baseline, matrix, DECAY)
-    theirs = best_time(lambda: hawkes_engine.simulate(baseline, matrix.T, np.full((100, 100), DECAY), 4e4, method="cluster", seed=1))
-    yield row("simulate 1e6, M=100", "hawkes-engine", theirs, best_time(lambda: model.simulate(4e4, random_state=1)), 5)
+    theirs = best_time(
+        lambda: hawkes_engine.simulate(
+            baseline, matrix.T, np.full((100, 100), DECAY), 4e4, method="cluster", seed=1
+        )
+    )
+    yield row(
+        "simulate 1e6, M=100",
+        "hawkes-engine",
+        theirs,
+        best_time(lambda: model.simulate(4e4, random_state=1)),
+        5,
+    )
 
 
 def importing() -> Iterator[Row]:
     def seconds(module: str) -> float:
-        code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        code = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
         return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
 
-    yield row("import cohawkes.backend", "import numpy", seconds("numpy"), seconds("cohawkes.backend"), 1 / 1.5)
+    yield row(
+        "import cohawkes.backend",
+        "import numpy",
+        seconds("numpy"),
+        seconds("cohawkes.backend"),
+        1 / 1.5,
+    )
 
 
 def agreement_with_tick() -> Iterator[Row]:
     """tick reports minus the log-likelihood per event, against a unit Poisson process, transposed."""
     from tick.hawkes import ModelHawkesExpKernLogLik
 
-    events, baseline, matrix = common.cascades(5, 5000), np.linspace(0.05, 0.2, 5), common.random_matrix(5, seed=1)
+    events, baseline, matrix = (
+        common.cascades(5, 5000),
+        np.linspace(0.05, 0.2, 5),
+        common.random_matrix(5, seed=1),
+    )
     by_source, end = joined_by_source(events)
     peer = ModelHawkesExpKernLogLik(DECAY).fit(by_source, end)
     theirs = -peer.loss(np.r_[baseline, matrix.T.ravel()]) * events.n_events - 5 * end
     ours = ch.Hawkes.from_params(baseline, matrix, DECAY).log_likelihood(events)
-    yield {"tick": f"{theirs:.10f}", "cohawkes": f"{ours:.10f}", "relative difference": f"{abs(theirs / ours - 1):.1e}"}
+    yield {
+        "tick": f"{theirs:.10f}",
+        "cohawkes": f"{ours:.10f}",
+        "relative difference": f"{abs(theirs / ours - 1):.1e}",
+    }
 
 
 if __name__ == "__main__":

@@ -36,20 +36,41 @@ def stackoverflow() -> Iterator[Row]:
 
     answerer, asker, time = common.synthetic_answers(USERS)
     long, end = common.long_sequence(len(time))
-    peer = best_time(lambda: hawkes_rs.negative_log_likelihood(hawkes_rs.Parameters(1.0, 0.6, 1.5), long, end))
+    peer = best_time(
+        lambda: hawkes_rs.negative_log_likelihood(hawkes_rs.Parameters(1.0, 0.6, 1.5), long, end)
+    )
     events, building = timed(lambda: ch.Events(time, answerer))
     model, fitting = timed(lambda: ch.Harmless().fit(events, (answerer, asker)))
     print(f"{events}\n{model.summary()}\n")
-    yield {"step": "one pass of hawkes-rs", "time": duration(peer), "peer passes": "1", "peak memory": ""}
-    for step, seconds in (("Events", building), ("Harmless with the graph", fitting), ("both", building + fitting)):
-        yield {"step": step, "time": duration(seconds), "peer passes": f"{seconds / peer:.0f}", "peak memory": ""}
+    yield {
+        "step": "one pass of hawkes-rs",
+        "time": duration(peer),
+        "peer passes": "1",
+        "peak memory": "",
+    }
+    for step, seconds in (
+        ("Events", building),
+        ("Harmless with the graph", fitting),
+        ("both", building + fitting),
+    ):
+        yield {
+            "step": step,
+            "time": duration(seconds),
+            "peer passes": f"{seconds / peer:.0f}",
+            "peak memory": "",
+        }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "synthetic-a2q.txt")
         common.write_snap(path, answerer, asker, time)
         code = "import sys, common; from cohawkes.cli import main; main(sys.argv[1:]); print(common.peak_memory())"
         command = [sys.executable, "-c", code, "fit", path, "-o", Path(folder, "model")]
         output, seconds = timed(lambda: subprocess.check_output(command, cwd=Path(__file__).parent))
-    yield {"step": "cohawkes fit, from text", "time": duration(seconds), "peer passes": f"{seconds / peer:.0f}", "peak memory": f"{float(output.split()[-1]) / 1e9:.2f} GB"}
+    yield {
+        "step": "cohawkes fit, from text",
+        "time": duration(seconds),
+        "peer passes": f"{seconds / peer:.0f}",
+        "peak memory": f"{float(output.split()[-1]) / 1e9:.2f} GB",
+    }
 
 
 def batches() -> Iterator[Row]:
@@ -59,7 +80,11 @@ def batches() -> Iterator[Row]:
     for adaptation in ("bayes", "none", "maml", "fomaml", "reptile"):
         row: Row = {"adaptation": adaptation}
         for name, size in (("mini-batch", "auto"), ("full batch", None)):
-            model, seconds = timed(lambda size=size, rule=adaptation: ch.Harmless(adaptation=rule, batch_size=size).fit(split.train, graph))
+            model, seconds = timed(
+                lambda size=size, rule=adaptation: ch.Harmless(
+                    adaptation=rule, batch_size=size
+                ).fit(split.train, graph)
+            )
             row |= {f"{name} score": split.score(model), f"{name} time": duration(seconds)}
         yield row
 
@@ -73,11 +98,19 @@ def many_sources() -> Row:
 def mean_field() -> Row:
     data = datasets.make_communities(13_434, mean_degree=2.9, random_state=0)
     model = ch.Harmless(4, adaptation="maml", inference="mean-field", coupling="shared")
-    return _memory_row("stochastic mean-field, 13,434 subjects", data.events, *timed(lambda: model.fit(data.events, data.graph)))
+    return _memory_row(
+        "stochastic mean-field, 13,434 subjects",
+        data.events,
+        *timed(lambda: model.fit(data.events, data.graph)),
+    )
 
 
 def _memory_row(name: str, events: ch.Events, model: Any, seconds: float) -> Row:
-    sizes = {"events": f"{events.n_events:,}", "time": duration(seconds), "converged": model.converged_}
+    sizes = {
+        "events": f"{events.n_events:,}",
+        "time": duration(seconds),
+        "converged": model.converged_,
+    }
     return {"fit": name, **sizes, "peak memory": f"{common.peak_memory() / 1e6:.0f} MB"}
 
 
@@ -105,17 +138,29 @@ def threads() -> Iterator[Row]:
         "Hessian, one sequence of 1e7": lambda: backend.hessian(one, 1.0, 0.6, 1.5),
         "Hessian, 1e6 short sequences": lambda: backend.hessian(many, 0.4, 0.6, 1.5),
         "MAML, 100,000 sequences": lambda: backend.adapt(some, theta),
-        "Bayesian adaptation, 100,000 sequences": lambda: backend.posterior(some, theta, factor, points, 32, stable=True),
-        "blockmodel sweep, 6e6 edges": lambda: backend.collapsed_sweep(graph.outgoing, None, *state, 0.1, True),
-        "coarse gradient, one cascade of 5e6": lambda: coarse.gradient(truth.process_.parameters.factors),
-        "vanilla solve, M=100, 1e6 events": lambda: vanilla.solve_vanilla(np.zeros(100), np.zeros((100, 100))),
+        "Bayesian adaptation, 100,000 sequences": lambda: backend.posterior(
+            some, theta, factor, points, 32, stable=True
+        ),
+        "blockmodel sweep, 6e6 edges": lambda: backend.collapsed_sweep(
+            graph.outgoing, None, *state, 0.1, True
+        ),
+        "coarse gradient, one cascade of 5e6": lambda: coarse.gradient(
+            truth.process_.parameters.factors
+        ),
+        "vanilla solve, M=100, 1e6 events": lambda: vanilla.solve_vanilla(
+            np.zeros(100), np.zeros((100, 100))
+        ),
     }
     for name, kernel in kernels.items():
         seconds = {}
         for count in counts:
             backend.set_num_threads(count)
             seconds[count] = best_time(kernel)
-        yield {"kernel": name, "1 thread": duration(seconds[1]), **{f"{n} threads": f"{seconds[1] / seconds[n]:.2f}x" for n in counts[1:]}}
+        yield {
+            "kernel": name,
+            "1 thread": duration(seconds[1]),
+            **{f"{n} threads": f"{seconds[1] / seconds[n]:.2f}x" for n in counts[1:]},
+        }
 
 
 if __name__ == "__main__":

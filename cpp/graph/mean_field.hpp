@@ -19,34 +19,37 @@ struct PairSolver {
     for (int k = 0; k < n; ++k) out[k] = lanes([&](int l) { return table[Index{node(l)} * n + k]; });
   }
 
-  // out = softmax(own + field); returns the log of its normaliser.
-  Vec softmax(const Row& own, const Row& field, Row& out, bool want_log) const {
+  // exp(top) times total.
+  struct Normaliser {
+    Vec top, total;
+  };
+
+  // out = softmax(own + field)
+  Normaliser softmax(const Row& own, const Row& field, Row& out) const {
     Vec top = splat(-kInfinity), total{};
     for (int k = 0; k < n; ++k) top = max(top, out[k] = own[k] + field[k]);
     for (int k = 0; k < n; ++k) total += out[k] = exp(out[k] - top);
     const Vec inverse = 1.0 / total;
     for (int k = 0; k < n; ++k) out[k] *= inverse;
-    return want_log ? top + log(total) : top;
+    return {top, total};
   }
 
   // Alternates from the given psi, and returns the pairs' terms of the ELBO.
   Vec solve(const Row& sender, const Row& receiver, Row& phi, Row& psi) const {
     Row on_sender, on_receiver, next;
-    Vec bound{};
-    for (int iteration = 0; iteration < 200; ++iteration) {
+    for (int iteration = 1;; ++iteration) {
       multiply(psi, n, 1, on_sender);
-      bound = softmax(sender, on_sender, phi, true);
+      const Normaliser first = softmax(sender, on_sender, phi);
       multiply(phi, 1, n, on_receiver);
-      bound += softmax(receiver, on_receiver, next, true);
-      Vec change{};
+      const Normaliser second = softmax(receiver, on_receiver, next);
+      Vec change{}, bound = first.top + second.top;
       for (int k = 0; k < n; ++k) {
         bound -= phi[k] * on_sender[k];
         change = max(change, abs(next[k] - psi[k]));
         psi[k] = next[k];
       }
-      if (!any(change > 1e-8)) break;
+      if (!any(change > 1e-7) || iteration == 200) return bound + log(first.total * second.total);
     }
-    return bound;
   }
 
  private:
@@ -101,7 +104,7 @@ inline void solve_non_edges(const PairSolver& solver, const Adjacency& graph,
     for (Index c = 0; c < n_columns; c += kLanes) {
       const auto column = [&](int l) { return receivers[std::min(c + l, n_columns - 1)]; };
       solver.gather(solver.expected_log, column, receiver);
-      solver.softmax(receiver, no_field, start, false);
+      solver.softmax(receiver, no_field, start);
       std::fill_n(received, n, Vec{});
       const Vec ids = lanes(column), present = lanes([&](int l) { return c + l < n_columns; });
       for (Index row = 0; row < count; ++row) {

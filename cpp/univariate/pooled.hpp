@@ -21,7 +21,7 @@ class Pooled {
   }
 
   void evaluate(const Sequences& data, const Schedule& schedule, double* out) const {
-    constexpr Index kShortTasksAtOnce = 4;
+    constexpr Index kShortTasksAtOnce = 24;  // about two blocks, each then read by one thread
     std::vector<Memory<double>> openings;
     const std::vector<Segment> segments = cut_long_windows(data, schedule, openings);
     const Index n_long = std::ssize(segments), n_short = schedule.n_short_tasks();

@@ -65,6 +65,12 @@ void visit_short(const S& shape, const Sequences& data, const Schedule& schedule
   const Index stop = schedule.task_bounds[task + 1];
   for (Index at = schedule.task_bounds[task]; at < stop; at += kLanes) {
     const LaneIds ids{&schedule.order[at], static_cast<int>(std::min<Index>(kLanes, stop - at))};
+    // Sorting by length hides the order of memory from the processor's own prefetching.
+    for (Index j = at; j < at + kLanes && j + 4 * kLanes < std::ssize(schedule.order); ++j) {
+      __builtin_prefetch(&data.windows[schedule.order[j + 4 * kLanes]]);
+      const Window& soon = data.windows[schedule.order[j + 2 * kLanes]];
+      __builtin_prefetch(data.times.data() + soon.begin), __builtin_prefetch(data.times.data() + soon.stop);
+    }
     bundle.load_lanes([&](int l) { return data.windows[ids[l]]; });
     visit(bundle, ids);
   }

@@ -79,7 +79,7 @@ def _encode(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
-    if _RECORDS.get(type(value).__name__) is type(value):
+    if dataclasses.is_dataclass(value) and _RECORDS.get(type(value).__name__) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"record": [type(value).__name__, _encode(fields, arrays)]}
     if isinstance(value, pd.DataFrame):

@@ -75,9 +75,8 @@ def make_paper_synthetic(
     np.fill_diagonal(block, 5 / np.maximum(np.bincount(identity, minlength=n_communities), 1))
     # Summing out a pair's two indicators leaves this chance of an edge.
     chance = membership @ np.minimum(block, 1) @ membership.T
-    graph = Graph(
-        *np.nonzero(np.triu(rng.random(chance.shape) < chance, 1)), nodes=np.arange(n_subjects)
-    )
+    tail, head = np.nonzero(np.triu(rng.random(chance.shape) < chance, 1))
+    graph = Graph(tail, head, nodes=np.arange(n_subjects))
     events, latest = _simulate(parameters, 20.0, rng, rescale=True)
     return Synthetic(events, graph, identity, parameters * [latest, 1, latest], membership)
 
@@ -117,8 +116,8 @@ def load_911(path: FilePath) -> Dataset:
     seconds = (calls["time"] - calls["time"].min()).dt.total_seconds().to_numpy()
     events = Events(_unit_interval(seconds), calls["sequence"], start=0, end=1)
     prefix = np.array([str(label)[:3] for label in events.sequences])
-    ends = np.nonzero(np.triu(prefix[:, None] == prefix, 1))
-    return Dataset(events, Graph(*events.sequences[np.array(ends)], nodes=events.sequences))
+    tail, head = events.sequences[np.array(np.nonzero(np.triu(prefix[:, None] == prefix, 1)))]
+    return Dataset(events, Graph(tail, head, nodes=events.sequences))
 
 
 def _load_answers(path: FilePath, earliest: float, latest: float) -> Dataset:

@@ -290,11 +290,10 @@ def _time_axis(ax: Axes, events: Events) -> Axes:
     if events.clock.origin is None:
         ax.set_xlabel("time")
     else:
-        from matplotlib.dates import ConciseDateFormatter
+        from matplotlib import dates
 
-        ax.xaxis.set_major_formatter(
-            ConciseDateFormatter(ax.xaxis.get_major_locator(), events.clock.origin.tz)
-        )  # type: ignore[no-untyped-call]
+        concise: Any = dates.ConciseDateFormatter
+        ax.xaxis.set_major_formatter(concise(ax.xaxis.get_major_locator(), events.clock.origin.tz))
     return ax
 
 

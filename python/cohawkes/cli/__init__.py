@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from . import commands  # after parsing, so that --help does not wait for pandas
 
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             getattr(commands, options.command)(options)
         sys.stdout.flush()
     except BrokenPipeError:

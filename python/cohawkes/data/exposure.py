@@ -55,7 +55,9 @@ class Exposure:
             if not np.all(valid):
                 row = int(np.argmin(valid))
                 label = show(self.sources[code[row]])
-                raise ValueError(f"{name} is {values[row]} in row {row} (source {label}); {rule}")
+                raise ValueError(
+                    f"{name} is {np.asarray(values)[row]} in row {row} (source {label}); {rule}"
+                )
         order = np.lexsort((moments, code))
         self._code, self._time, self._size = code[order], time[order], size[order]
         self._active = self._size > 0 if active is None else active[order] > 0
@@ -88,7 +90,7 @@ class Exposure:
             raise ValueError(
                 f"exposure lacks source {show(sources[np.argmin(position)])}; give it at least one row"
             )
-        begin, stop = (np.searchsorted(self._code, position, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        begin, stop = (np.searchsorted(self._code, position, side) for side in ("left", "right"))
         offsets = np.concatenate([[0], np.cumsum(stop - begin)])
         chosen = np.repeat(begin - offsets[:-1], stop - begin) + np.arange(offsets[-1])
         times = events.clock.to_floats("exposure time", self._time)[chosen]

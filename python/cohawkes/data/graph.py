@@ -49,8 +49,8 @@ class Graph:
             return graph
         if hasattr(graph, "is_directed"):
             edges = list(graph.edges())
-            ends = ([edge[side] for edge in edges] for side in (0, 1))
-            return cls(*ends, directed=graph.is_directed(), nodes=list(graph.nodes))
+            tails, heads = ([edge[side] for edge in edges] for side in (0, 1))
+            return cls(tails, heads, graph.is_directed(), list(graph.nodes))
         if hasattr(graph, "tocoo"):
             if graph.shape != (len(sequences),) * 2:
                 raise ValueError(

@@ -35,9 +35,9 @@ def parse_labels(cells: Cells) -> Any:
     if not _is_text(values):
         return values.to_pandas()
     padded = pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1))
-    if not pc.any(pc.or_(padded, pc.starts_with(values, "-0"))).as_py():
-        if (numbers := _cast(values, pa.int64())) is not None:
-            return numbers.to_numpy()
+    plain = not pc.any(pc.or_(padded, pc.starts_with(values, "-0"))).as_py()
+    if plain and (numbers := _cast(values, pa.int64())) is not None:
+        return numbers.to_numpy()
     return values.dictionary_encode().to_pandas()
 
 

@@ -15,7 +15,11 @@ _PATIENCE = 3
 
 
 def accelerate(
-    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation, tolerance: float
+    evaluate: Callable[[Mixture], Step],
+    here: Step,
+    reach: float,
+    adaptation: Adaptation,
+    tolerance: float,
 ) -> tuple[Step, float]:
     """A better step than `here`. `reach` bounds the extrapolation, and grows while that pays.
 
@@ -34,7 +38,11 @@ def accelerate(
 
 
 def _cycle(
-    evaluate: Callable[[Mixture], Step], here: Step, reach: float, adaptation: Adaptation, tolerance: float
+    evaluate: Callable[[Mixture], Step],
+    here: Step,
+    reach: float,
+    adaptation: Adaptation,
+    tolerance: float,
 ) -> tuple[Step, float]:
     origin = here.mixture.flatten()
     step = evaluate(here.updated)

@@ -20,6 +20,9 @@ class Blockmodel(ABC):
     membership: Floats
     # The graph's part of the objective, where there is one.
     bound = 0.0
+    # The graph's tolerance over the identities': memberships settle far more slowly, and late
+    # sweeps hardly move a prediction.
+    tolerance_ratio = 100.0
 
     @abstractmethod
     def weights(self) -> Floats:

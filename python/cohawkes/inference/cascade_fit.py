@@ -61,13 +61,14 @@ class CascadeFitter:
     def restart_coarse(self, like: CascadeParameters, rng: np.random.Generator) -> CascadeFit:
         """From random senders and receivers, with the rank and the kernel of `like`."""
         even, shape = self._even_start(like.decay, like.shares), like.sender.shape
+        assert even.receiver is not None
         sender, receiver = (
             even.sender * rng.exponential(1 / shape[1], shape),
             rng.exponential(size=shape),
         )
         return self._fit_coarse_from(
             replace(even, sender=sender, receiver=receiver * even.receiver)
-        )  # type: ignore[operator]
+        )
 
     @property
     def _tolerance(self) -> float:

@@ -33,6 +33,8 @@ class MeanFieldBlockmodel(Blockmodel):
     """
 
     state_names = ("beta", "alpha", "block", "psi", "counts", "linked", "unlinked", "bound")
+    # The 2 N counts from non-edges hold a node in place, so after a few sweeps it only creeps.
+    tolerance_ratio = 1000.0
 
     def __init__(
         self,

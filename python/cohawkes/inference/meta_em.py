@@ -22,8 +22,6 @@ from .checkpoint import Checkpoint
 from .mixture import Batch, Mixture, MixtureEM, Step
 from .runtime import Progress
 
-# Memberships settle far more slowly than identities, and late sweeps hardly move a prediction.
-GRAPH_TOLERANCE_RATIO = 100
 _GROWTH = 4
 _SWEEPS_PER_ROUND = 10
 # In nats per subject, gained by the first step that uses the graph.
@@ -98,8 +96,16 @@ class MetaEM:
             position.stage += 1
         return self._fit_jointly(position)
 
+    @property
+    def _graph_ratio(self) -> float:
+        return self.coupling.blockmodel.tolerance_ratio if self.coupling.blockmodel else 1.0
+
+    @property
+    def _graph_tolerance(self) -> float:
+        return self._graph_ratio * self.tol
+
     def _fit_graph(self, position: Position) -> None:
-        blockmodel, tolerance = self.coupling.blockmodel, GRAPH_TOLERANCE_RATIO * self.tol
+        blockmodel, tolerance = self.coupling.blockmodel, self._graph_tolerance
         while blockmodel and position.graph_gain > tolerance and position.n_sweeps < self.max_iter:
             position.graph_gain = blockmodel.sweep(None)
             position.n_sweeps += 1
@@ -123,7 +129,7 @@ class MetaEM:
         if before.gain < _INFORMATIVE_GRAPH * len(index):
             return
         theta = weights @ before.theta / weights.sum(axis=1, keepdims=True)
-        factor = np.tile(0.5 * np.eye(theta.shape[1]), (n_identities, 1, 1))
+        factor: Floats = np.tile(0.5 * np.eye(theta.shape[1]), (n_identities, 1, 1))
         factor = factor if self.em.adaptation.learns_spread else mixture.identities.factor
         rival = Mixture(Identities(theta, factor), 0.9 * np.eye(n_identities) + 0.1 / n_identities)
         unsaved = replace(self, checkpoint=Checkpoint(None, list))
@@ -144,12 +150,12 @@ class MetaEM:
         return step
 
     def _fit_jointly(self, position: Position) -> tuple[Step, float]:
-        blockmodel, graph_tolerance = self.coupling.blockmodel, GRAPH_TOLERANCE_RATIO * self.tol
+        blockmodel, graph_tolerance = self.coupling.blockmodel, self._graph_tolerance
         batch, weights = self._batch(position, self.batches[-1]), self.coupling.weights()
         step = self.em.step(position.mixture, batch, weights)
         while True:
             graph_gain = position.graph_gain if blockmodel else 0.0
-            gain = max(step.gain / batch.n_scored, graph_gain / GRAPH_TOLERANCE_RATIO)
+            gain = max(step.gain / batch.n_scored, graph_gain / self._graph_ratio)
             if step.gain > self.tol * batch.n_scored or graph_gain > graph_tolerance:
                 self._report(position, f"all subjects, gain {gain:.1e}")
             position.history.append(step.objective + (blockmodel.bound if blockmodel else 0))
@@ -173,7 +179,9 @@ class MetaEM:
 
     def _advance(self, position: Position, step: Step, batch: Batch, weights: Floats) -> Step:
         evaluate = partial(self.em.step, batch=batch, weights=weights)
-        step, position.reach = accelerate(evaluate, step, position.reach, self.em.adaptation, self.tol * batch.n_scored)
+        step, position.reach = accelerate(
+            evaluate, step, position.reach, self.em.adaptation, self.tol * batch.n_scored
+        )
         position.mixture = step.mixture
         position.n_iter += 1
         return step
@@ -189,7 +197,7 @@ class MetaEM:
 
 def growing_batches(n_sequences: int, size: int | None, rng: np.random.Generator) -> list[Ints]:
     """Nested random subsets that end with all the sequences."""
-    batches = []
+    batches: list[Ints] = []
     if size is not None and size < n_sequences:
         order = rng.permutation(n_sequences)
         while not batches or _GROWTH * size <= n_sequences:

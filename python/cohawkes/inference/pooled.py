@@ -123,7 +123,10 @@ def _search(problem: _Problem, count: int) -> list[Floats]:
         starts = [sample.start(decays) for decays in spread_decays(grid, mass, count)]
     else:
         tolerance, max_iter = (1.0, 3) if sampled else (0.01, 12)
-        profile = [sample.solve(sample.start(grid[[j]]), tolerance, max_iter, learn_decay=False) for j in range(len(grid))]
+        profile = [
+            sample.solve(sample.start(grid[[j]]), tolerance, max_iter, learn_decay=False)
+            for j in range(len(grid))
+        ]
         height = np.array([found.value + found.optimality for found in profile])
         starts = [profile[j].x for j in likely_peaks(height)]
     if not sampled:

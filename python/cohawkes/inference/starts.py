@@ -91,7 +91,9 @@ def _embed(graph: Graph, count: int, rng: np.random.Generator) -> Floats:
     degree = np.sum([np.diff(side.offsets) for side in sides], axis=0)
     scale = ((degree + degree.mean()) ** -0.5).astype(dtype)
     if n_nodes <= max(200, 4 * count):
-        values, vectors = np.linalg.eigh(scale[:, None] * sum(matrices).toarray() * scale)  # type: ignore[attr-defined]
+        values, vectors = np.linalg.eigh(
+            scale[:, None] * sum(m.toarray() for m in matrices) * scale
+        )
         return vectors[:, np.argsort(-np.abs(values + 1e-9))[:count]]
 
     def multiply(x: Floats) -> Any:

@@ -61,7 +61,7 @@ class Rates:
                 counts[chosen] += added
         return np.where(np.isnan(counts), np.inf, np.maximum(counts, 0))
 
-    def _recursion(self, rows: slice | np.ndarray, age: Floats) -> Floats:  # type: ignore[type-arg]
+    def _recursion(self, rows: slice | np.ndarray, age: Floats) -> Floats:
         cell, size = (
             self.sequence[rows] * self.n_sources + self.source[rows],
             len(self.end) * self.n_sources,

@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from .. import _storage, baselines
+from ..data.events import Events
 from .coarse import CoarseHawkes
 from .harmless import Harmless
 from .hawkes import Hawkes
@@ -25,8 +26,15 @@ def load(path: str | os.PathLike[str]) -> Model[Any]:
         model._process, model._report, model._training = (
             content[part] for part in ("process", "report", "training")
         )
-    except (KeyError, TypeError) as error:
+        _try_out(model)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(
             f"{path} is damaged, or is a checkpoint and not a saved model: {error}"
         ) from error
     return model
+
+
+def _try_out(model: Model[Any]) -> None:
+    """Score an empty sequence, which makes the core check every parameter's shape and range."""
+    process = model.process_
+    process.total_log_likelihood(Events.blank(1, 0.0, 1.0, sources=process.source_labels()), None)

@@ -71,6 +71,8 @@ def fit_population(
         step, optimality = loop.run(position)
 
     notes = [] if graph is None else [_describe_graph(graph, node)]
+    if graph is not None and recipe.inference == "mean-field":
+        notes.append("Mean-field memberships stay near their spectral start on a sparse graph.")
     if adaptation.learns_spread and step.log_likelihood < pooled.optimum.value + len(centre):
         notes.append("The subjects do not differ detectably, so every identity is the pooled fit.")
         em, step = _as_pooled(pooled, em, step)
