@@ -17,7 +17,8 @@ struct Identities {
   int n_scales;
 
   Identities(Arg theta_in, Arg decay_in)
-      : theta(Input<double>("identities", theta_in, {kAny, kAny}).within(-kLargestLog, kLargestLog)),
+      : theta(
+            Input<double>("identities", theta_in, {kAny, kAny}).within(-kLargestLog, kLargestLog)),
         decay("decay", decay_in),
         count(theta.shape(0)),
         size(theta.shape(1)) {
@@ -39,7 +40,8 @@ py::tuple adapt(const HeldSequences& held, Arg identities_in, const std::string&
   }
   if (!(0 <= eta && eta <= 1e6)) fail("eta=", eta, " must lie between 0 and 1e6");
   if (!(0 <= nu && nu <= 1e6)) fail("nu=", nu, " must lie between 0 and 1e6");
-  if (steps < 1 || steps > kMaxMetaSteps) fail("steps=", steps, " must lie between 1 and ", kMaxMetaSteps);
+  if (steps < 1 || steps > kMaxMetaSteps)
+    fail("steps=", steps, " must lie between 1 and ", kMaxMetaSteps);
   const MetaOptions options{rule == "maml"      ? MetaRule::kMaml
                             : rule == "reptile" ? MetaRule::kReptile
                                                 : MetaRule::kFomaml,
@@ -65,7 +67,8 @@ py::tuple run_posterior(const HeldSequences& held, Arg identities_in, Arg factor
   if (n_prior_points < 0 || n_prior_points > points.shape(0)) {
     fail("n_prior_points=", n_prior_points, " must lie between 0 and ", points.shape(0));
   }
-  const Priors priors{identities.theta.data(), factors.data(), k, points.data(), points.shape(0), n_prior_points};
+  const Priors priors{identities.theta.data(), factors.data(),  k,
+                      points.data(),           points.shape(0), n_prior_points};
   const Schedule& schedule = schedule_of(held);
   const auto run = [&](const PosteriorResult& out) {
     with_shape<true>(identities.n_scales, identities.decay.data(), [&]<class S>(S shape) {
@@ -94,12 +97,13 @@ void bind_adaptation(py::module_& module) {
   const auto define = [&](const char* name, bool as_particles, const char* doc) {
     module.def(
         name,
-        [as_particles](const HeldSequences& held, Arg identities, Arg factors, Arg points, Index n_prior_points, Arg decay,
-                       bool stable) {
-          return run_posterior(held, identities, factors, points, n_prior_points, decay, stable, as_particles);
+        [as_particles](const HeldSequences& held, Arg identities, Arg factors, Arg points,
+                       Index n_prior_points, Arg decay, bool stable) {
+          return run_posterior(held, identities, factors, points, n_prior_points, decay, stable,
+                               as_particles);
         },
-        "sequences"_a, "identities"_a, "factors"_a, "points"_a, "n_prior_points"_a = 0, py::kw_only(),
-        "decay"_a = py::none(), "stable"_a = false, doc);
+        "sequences"_a, "identities"_a, "factors"_a, "points"_a, "n_prior_points"_a = 0,
+        py::kw_only(), "decay"_a = py::none(), "stable"_a = false, doc);
   };
   define("posterior", false,
          "Bayesian adaptation: (log evidence, mean of z, mean of z z') by identity and sequence.");

@@ -26,8 +26,10 @@ std::string shape_text(const Sizes& sizes) {
   return "(" + text + (std::size(sizes) == 1 ? ",)" : ")");
 }
 
-[[noreturn, gnu::noinline]] inline void fail_range(const char* name, Index place, double value, double low, double high) {
-  fail(name, place < 0 ? "" : "[" + std::to_string(place) + "]", "=", value, " must lie between ", low, " and ", high);
+[[noreturn, gnu::noinline]] inline void fail_range(const char* name, Index place, double value,
+                                                   double low, double high) {
+  fail(name, place < 0 ? "" : "[" + std::to_string(place) + "]", "=", value, " must lie between ",
+       low, " and ", high);
 }
 
 // An argument as a contiguous, aligned array of T. It is copied only if it is not one already.
@@ -112,7 +114,9 @@ class Numbers {
 
   bool is_scalar() const { return !absent_ && array_.ndim() == 0; }
   Index size() const { return absent_ ? 0 : is_scalar() ? 1 : array_.size(); }
-  const double* data() const { return absent_ ? nullptr : array_.object() ? array_.data() : &single_; }
+  const double* data() const {
+    return absent_ ? nullptr : array_.object() ? array_.data() : &single_;
+  }
 
   // Checks that the argument is given, and that every value lies in [low, high].
   [[gnu::always_inline]] const Numbers& within(double low, double high) const {
@@ -151,9 +155,9 @@ struct Output {
  private:
   static py::handle allocate(std::initializer_list<py::ssize_t> shape) {
     const auto& api = py::detail::npy_api::get();
-    PyObject* made = api.PyArray_NewFromDescr_(api.PyArray_Type_, py::dtype::of<T>().release().ptr(),
-                                               static_cast<int>(shape.size()), shape.begin(),
-                                               nullptr, nullptr, 0, nullptr);
+    PyObject* made = api.PyArray_NewFromDescr_(
+        api.PyArray_Type_, py::dtype::of<T>().release().ptr(), static_cast<int>(shape.size()),
+        shape.begin(), nullptr, nullptr, 0, nullptr);
     if (!made) throw py::error_already_set();
     return made;
   }

@@ -11,12 +11,15 @@ using Arg = py::handle;
 std::shared_ptr<Cascades> make_cascades(const HeldSequences& held, Arg source_in, Index n_sources,
                                         const py::object& exposure, const std::string& gate,
                                         bool discrete, Arg weights_in) {
-  if (n_sources < 1 || n_sources > 100'000'000) fail("n_sources=", n_sources, " must lie between 1 and 1e8");
+  if (n_sources < 1 || n_sources > 100'000'000)
+    fail("n_sources=", n_sources, " must lie between 1 and 1e8");
   if (gate != "all" && gate != "cross") fail("gate='", gate, "' must be 'all' or 'cross'");
-  const auto source = Input<Source>("source", source_in, {std::ssize(held.view.times)}).within(0, Source(n_sources - 1));
+  const auto source = Input<Source>("source", source_in, {std::ssize(held.view.times)})
+                          .within(0, Source(n_sources - 1));
   Input<double> weights, time, size, active;
   Input<Index> offsets;
-  if (!weights_in.is_none()) weights = Input<double>("weights", weights_in, {held.view.size()}).within(0, 1e15);
+  if (!weights_in.is_none())
+    weights = Input<double>("weights", weights_in, {held.view.size()}).within(0, 1e15);
   if (!exposure.is_none()) {
     const py::tuple rows(exposure);
     if (rows.size() != 4) fail("exposure must be (offsets, time, size, active)");
@@ -28,8 +31,10 @@ std::shared_ptr<Cascades> make_cascades(const HeldSequences& held, Arg source_in
     check_sorted("exposure time", time.span(), offsets.span());
   }
   py::gil_scoped_release released;
-  Timeline timeline(n_sources, {offsets.span(), time.span(), size.span(), active.span()}, gate == "all");
-  return std::make_shared<Cascades>(held.view, source.span(), std::move(timeline), discrete, weights.data());
+  Timeline timeline(n_sources, {offsets.span(), time.span(), size.span(), active.span()},
+                    gate == "all");
+  return std::make_shared<Cascades>(held.view, source.span(), std::move(timeline), discrete,
+                                    weights.data());
 }
 
 template <Want kWant>
@@ -50,20 +55,25 @@ py::object evaluate(const Design& design, const py::tuple& factors_in) {
     if (!present) return py::none();
     return py::array_t<double>(std::move(shape), flat.data + from, flat.array);
   };
-  py::tuple by_factor = py::make_tuple(part(true, at.baseline, {m}), part(true, at.sender, {m, factors.rank}),
-                     part(factors.receiver, at.receiver, {m, factors.rank}), part(true, at.own, {m}));
+  py::tuple by_factor = py::make_tuple(
+      part(true, at.baseline, {m}), part(true, at.sender, {m, factors.rank}),
+      part(factors.receiver, at.receiver, {m, factors.rank}), part(true, at.own, {m}));
   if constexpr (kWant == Want::kCurvature) return by_factor;
-  return py::make_tuple(flat.data[0], by_factor, part(slopes, at.decay, {scales}), part(slopes, at.share, {scales}));
+  return py::make_tuple(flat.data[0], by_factor, part(slopes, at.decay, {scales}),
+                        part(slopes, at.share, {scales}));
 }
 
 py::tuple solve_vanilla(const Design& design, Arg baseline_in, Arg excitation_in, Arg allowed_in,
-                        double l1, double l2, double tolerance, Index max_iter, double least_baseline) {
+                        double l1, double l2, double tolerance, Index max_iter,
+                        double least_baseline) {
   const Index m = design.data().n_sources();
   const auto start = Input<double>("baseline", baseline_in, {m}).within(0, kLargest);
   const auto matrix = Input<double>("excitation", excitation_in, {m, m}).within(0, kLargest);
-  const auto allowed = allowed_in.is_none() ? Input<double>() : Input<double>("allowed", allowed_in, {m, m});
+  const auto allowed =
+      allowed_in.is_none() ? Input<double>() : Input<double>("allowed", allowed_in, {m, m});
   for (const double option : {l1, l2, tolerance, least_baseline}) {
-    if (!(0 <= option && option <= kLargest)) fail("l1, l2, tolerance and least_baseline must be finite and not negative");
+    if (!(0 <= option && option <= kLargest))
+      fail("l1, l2, tolerance and least_baseline must be finite and not negative");
   }
   Output<> baseline({m}), excitation({m, m}), gain({m});
   std::copy_n(start.data(), m, baseline.data);
@@ -71,7 +81,8 @@ py::tuple solve_vanilla(const Design& design, Arg baseline_in, Arg excitation_in
   std::vector<PoissonFit::Result> results(m);
   {
     py::gil_scoped_release released;
-    VanillaFit(design, {allowed.data(), l1, l2, tolerance, max_iter, least_baseline}).run(baseline.data, excitation.data, results.data());
+    VanillaFit(design, {allowed.data(), l1, l2, tolerance, max_iter, least_baseline})
+        .run(baseline.data, excitation.data, results.data());
   }
   Index iterations = 0;
   double value = -design.data().log_factorials;
@@ -102,22 +113,30 @@ py::array source_recursion(const Cascades& data, double decay) {
 }  // namespace
 
 void bind_cascade(py::module_& module) {
-  py::class_<Cascades, std::shared_ptr<Cascades>>(module, "Cascades", py::module_local(),
-                                                  "Sequences with a source for each event, packed once.")
+  py::class_<Cascades, std::shared_ptr<Cascades>>(
+      module, "Cascades", py::module_local(),
+      "Sequences with a source for each event, packed once.")
       .def(py::init(&make_cascades), "sequences"_a, "source"_a, "n_sources"_a, py::kw_only(),
-           "exposure"_a = py::none(), "gate"_a = "all", "discrete"_a = false, "weights"_a = py::none())
-      .def_property_readonly("counts", [](const Cascades& data) { return new_array({data.n_sources()}, data.counts.data()); })
-      .def_property_readonly("exposure", [](const Cascades& data) { return new_array({data.n_sources()}, data.exposure.data()); })
+           "exposure"_a = py::none(), "gate"_a = "all", "discrete"_a = false,
+           "weights"_a = py::none())
+      .def_property_readonly(
+          "counts",
+          [](const Cascades& data) { return new_array({data.n_sources()}, data.counts.data()); })
+      .def_property_readonly(
+          "exposure",
+          [](const Cascades& data) { return new_array({data.n_sources()}, data.exposure.data()); })
       .def("recursion", &source_recursion, "decay"_a,
            "The (events, sources) sums of exp(-decay * age) over each source's earlier events.");
   py::class_<Design>(module, "CascadeLikelihood", py::module_local(),
                      "The likelihood of cascades under one kernel, whose exponentials it keeps.")
-      .def(py::init([](std::shared_ptr<Cascades> data, Arg decay, Arg shares, bool kernel_gradient) {
-             Shapes shapes = read_shapes(*data, decay, shares);
-             py::gil_scoped_release released;
-             return std::make_unique<Design>(std::move(data), std::move(shapes), kernel_gradient);
-           }),
-           py::arg("cascades").none(false), "decay"_a, "shares"_a = py::none(), py::kw_only(), "kernel_gradient"_a = false)
+      .def(
+          py::init([](std::shared_ptr<Cascades> data, Arg decay, Arg shares, bool kernel_gradient) {
+            Shapes shapes = read_shapes(*data, decay, shares);
+            py::gil_scoped_release released;
+            return std::make_unique<Design>(std::move(data), std::move(shapes), kernel_gradient);
+          }),
+          py::arg("cascades").none(false), "decay"_a, "shares"_a = py::none(), py::kw_only(),
+          "kernel_gradient"_a = false)
       .def("value", &evaluate<Want::kValue>, "factors"_a)
       .def("gradient", &evaluate<Want::kGradient>, "factors"_a,
            "(value, gradient by factor, in the decays, in the shares).")
@@ -126,7 +145,8 @@ void bind_cascade(py::module_& module) {
       .def("solve_vanilla", &solve_vanilla, "baseline"_a, "excitation"_a, py::kw_only(),
            "allowed"_a = py::none(), "l1"_a = 0.0, "l2"_a = 0.0, "tolerance"_a = 1e-9,
            "max_iter"_a = 100, "least_baseline"_a = 0.0,
-           "From a start, or zeros: (baseline, excitation, penalised value, gain left by target, iterations).");
+           "From a start, or zeros: (baseline, excitation, penalised value, gain left by target, "
+           "iterations).");
 }
 
 }  // namespace cohawkes

@@ -29,11 +29,14 @@ struct GivenFactors {
     baseline = Input<double>("baseline", given[0], {m}).within(0, kLargest);
     sender = Input<double>("sender", given[1], {m, vanilla ? m : kAny}).within(0, kLimit);
     if (sender.shape(1) < 1) fail("sender must have at least one column");
-    if (!vanilla) receiver = Input<double>("receiver", given[2], {m, sender.shape(1)}).within(0, kLimit);
-    own = Input<double>("own", given[3], {m}).within(data.timeline.gate_all() ? -kLargest : 0, kLargest);
+    if (!vanilla)
+      receiver = Input<double>("receiver", given[2], {m, sender.shape(1)}).within(0, kLimit);
+    own = Input<double>("own", given[3], {m})
+              .within(data.timeline.gate_all() ? -kLargest : 0, kLargest);
     for (Index v = 0; v < m; ++v) {
       const double diagonal = view().received(v, sender.data() + v * sender.shape(1));
-      if (own[v] < -diagonal * (1 + 1e-12)) fail("own[", v, "]=", own[v], " makes the diagonal negative");
+      if (own[v] < -diagonal * (1 + 1e-12))
+        fail("own[", v, "]=", own[v], " makes the diagonal negative");
     }
   }
 

@@ -42,8 +42,8 @@ py::tuple event_terms(const Predictor& self) {
   const Cascades& data = *self.data;
   Output<> terms({4, data.n_events()}), tail({self.size()});
   std::fill_n(terms.data, 4 * data.n_events(), NAN);
-  double *rate = terms.data, *hazard = rate + data.n_events(), *background = hazard + data.n_events(),
-         *in_bin = background + data.n_events();
+  double *rate = terms.data, *hazard = rate + data.n_events(),
+         *background = hazard + data.n_events(), *in_bin = background + data.n_events();
   self.for_each_cascade([&](Walker& walker, Index i, const Window& w) {
     walker.open(w);
     for (Index first = w.first, stop = first; first < w.stop; first = stop) {
@@ -116,13 +116,15 @@ py::array count_quantiles(const Predictor& self, Arg horizon_in, Arg levels_in, 
       if (births.size() > 1000) poll_interrupt();
     }
     for (Index j = 0; j < m * levels.size(); ++j) {
-      quantiles.data[i * m * levels.size() + j] = quantile(counts[j / levels.size()], n_paths, levels[j % levels.size()]);
+      quantiles.data[i * m * levels.size() + j] =
+          quantile(counts[j / levels.size()], n_paths, levels[j % levels.size()]);
     }
   });
   return quantiles.array;
 }
 
-py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::uint64_t seed, Index max_events) {
+py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::uint64_t seed,
+                   Index max_events) {
   const Numbers given("horizon", horizon_in);
   const PerSequence horizon = given.within(0, kLargest).per_sequence(self.size());
   check_simulation(self.size(), n_paths, max_events);
@@ -139,8 +141,8 @@ py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::ui
         const Choices legacy = simulator.legacy(windows[i]);
         for (; group < std::min(to, (i + 1) * n_paths); ++group) {
           Random random(seed, group);
-          paths.add(group, simulator.draw(random, windows[i], legacy, horizon[i], buffer), horizon[i],
-                    [](const Birth& birth) { return birth.wait; });
+          paths.add(group, simulator.draw(random, windows[i], legacy, horizon[i], buffer),
+                    horizon[i], [](const Birth& birth) { return birth.wait; });
         }
       }
     });

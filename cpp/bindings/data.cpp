@@ -7,7 +7,8 @@ HeldSequences hold_sequences(py::handle times_in, py::handle offsets_in, py::han
                              py::handle end_in, py::handle after_start_in) {
   const Input<double> times("times", times_in, {kAny});
   const Index whole[] = {0, times.size()};
-  const auto given = offsets_in.is_none() ? Input<Index>() : Input<Index>("offsets", offsets_in, {kAny});
+  const auto given =
+      offsets_in.is_none() ? Input<Index>() : Input<Index>("offsets", offsets_in, {kAny});
   const std::span<const Index> offsets = offsets_in.is_none() ? whole : given.span();
   const Index n = std::ssize(offsets) - 1;
   const Numbers start("start", start_in), end("end", end_in), after("after_start", after_start_in);
@@ -55,8 +56,8 @@ py::tuple sort_events(py::handle sequence_in, Index n_sequences, py::handle time
   if (source_in.is_none()) {
     {
       py::gil_scoped_release released;
-      sort_into_groups(n, n_sequences, group, [&](Index row) { return time[row]; }, offsets.data,
-                       times.data);
+      sort_into_groups(
+          n, n_sequences, group, [&](Index row) { return time[row]; }, offsets.data, times.data);
     }
     return py::make_tuple(times.array, offsets.array, py::none());
   }
@@ -65,9 +66,9 @@ py::tuple sort_events(py::handle sequence_in, Index n_sequences, py::handle time
   {
     py::gil_scoped_release released;
     Buffer<std::pair<double, std::int32_t>> rows(n);
-    sort_into_groups(n, n_sequences, group,
-                     [&](Index row) { return std::pair(time[row], source[row]); }, offsets.data,
-                     rows.data());
+    sort_into_groups(
+        n, n_sequences, group, [&](Index row) { return std::pair(time[row], source[row]); },
+        offsets.data, rows.data());
     for (Index j = 0; j < n; ++j) std::tie(times.data[j], sources.data[j]) = rows[j];
   }
   return py::make_tuple(times.array, offsets.array, sources.array);

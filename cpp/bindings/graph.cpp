@@ -12,7 +12,8 @@ Input<Node> read_nodes(const char* name, Arg given, Index length, Index n_nodes)
 }
 
 int check_communities(Index n) {
-  if (n < 1 || n > kMaxCommunities) fail("there must be 1 to ", kMaxCommunities, " communities, not ", n);
+  if (n < 1 || n > kMaxCommunities)
+    fail("there must be 1 to ", kMaxCommunities, " communities, not ", n);
   return static_cast<int>(n);
 }
 
@@ -42,16 +43,20 @@ py::tuple sweep(const Adjacency& outgoing, const Adjacency* incoming, Arg own_in
   const Input<double> membership("membership", membership_in, {n, c});
   const auto block = Input<double>("block", block_in, {c, c}).within(0, 1);
   const auto total = Input<double>("total", total_in, {2, c}).within(0, kLargest);
-  const auto affinity = affinity_in.is_none() ? Input<double>() : Input<double>("affinity", affinity_in, {n, c});
+  const auto affinity =
+      affinity_in.is_none() ? Input<double>() : Input<double>("affinity", affinity_in, {n, c});
   Output<> new_own({n, c}), new_membership({n, c});
-  const Sweep task{outgoing,     incoming,        c,     own.data(),   membership.data(),  block.data(),
-                   total.data(), affinity.data(), alpha, degree_corrected, new_own.data, new_membership.data};
+  const Sweep task{outgoing,         incoming,          c,
+                   own.data(),       membership.data(), block.data(),
+                   total.data(),     affinity.data(),   alpha,
+                   degree_corrected, new_own.data,      new_membership.data};
   std::vector<double> sums(task.width());
   {
     py::gil_scoped_release released;
     collapsed_sweep(task, sums.data());
   }
-  if (!std::isfinite(sums.back())) fail("own, membership and affinity must be finite and not negative");
+  if (!std::isfinite(sums.back()))
+    fail("own, membership and affinity must be finite and not negative");
   return py::make_tuple(new_own.array, new_membership.array, new_array({c, c}, &sums[0]),
                         new_array({c, c}, &sums[c * c]), new_array({2, c}, &sums[2 * c * c]),
                         sums.back());
@@ -62,7 +67,8 @@ struct PairArguments {
   int n;
 
   PairArguments(Arg expected_log_in, Index n_nodes, Arg log_block_in)
-      : expected_log(Input<double>("expected_log", expected_log_in, {n_nodes, kAny}).within(-kLargest, 0)),
+      : expected_log(
+            Input<double>("expected_log", expected_log_in, {n_nodes, kAny}).within(-kLargest, 0)),
         n(check_communities(expected_log.shape(1))) {
     log_block = Input<double>("log_block", log_block_in, {n, n}).within(-kLargest, 0);
   }
@@ -78,7 +84,8 @@ py::tuple edge_pairs(Arg tail_in, Arg head_in, Arg expected_log, Arg log_block, 
   Output<> phi({tail.size(), given.n}), psi({tail.size(), given.n}), bound({tail.size()});
   {
     py::gil_scoped_release released;
-    solve_edges(given.solver(), tail.span(), head.span(), start.data(), phi.data, psi.data, bound.data);
+    solve_edges(given.solver(), tail.span(), head.span(), start.data(), phi.data, psi.data,
+                bound.data);
   }
   return py::make_tuple(phi.array, psi.array, bound.array);
 }
@@ -94,7 +101,8 @@ py::tuple non_edge_pairs(const Adjacency& graph, Arg senders_in, Arg receivers_i
   std::vector<double> sums((receivers.size() + n) * n + 1);
   {
     py::gil_scoped_release released;
-    solve_non_edges(given.solver(), graph, senders.span(), receivers.span(), sent.data, sums.data());
+    solve_non_edges(given.solver(), graph, senders.span(), receivers.span(), sent.data,
+                    sums.data());
   }
   return py::make_tuple(sent.array, new_array({receivers.size(), n}, &sums[0]),
                         new_array({n, n}, &sums[receivers.size() * n]), sums.back());
@@ -108,9 +116,10 @@ void bind_graph(py::module_& module) {
       .def(py::init(&make_adjacency), "n_nodes"_a, "tail"_a, "head"_a, "both_ways"_a)
       .def_property_readonly("offsets", &view_of<&Adjacency::offsets>)
       .def_property_readonly("neighbours", &view_of<&Adjacency::neighbours>);
-  module.def("collapsed_sweep", &sweep, "outgoing"_a, "incoming"_a, "own"_a, "membership"_a,
-             "block"_a, "total"_a, "alpha"_a, "degree_corrected"_a, "affinity"_a = py::none(),
-             "One update of every node: (own, membership, expected edges, self-pairs, total, gain).");
+  module.def(
+      "collapsed_sweep", &sweep, "outgoing"_a, "incoming"_a, "own"_a, "membership"_a, "block"_a,
+      "total"_a, "alpha"_a, "degree_corrected"_a, "affinity"_a = py::none(),
+      "One update of every node: (own, membership, expected edges, self-pairs, total, gain).");
   module.def("edge_pairs", &edge_pairs, "tail"_a, "head"_a, "expected_log"_a, "log_block"_a,
              "start"_a, "Mean-field (phi, psi, ELBO term) of each edge.");
   module.def("non_edge_pairs", &non_edge_pairs, "graph"_a, "senders"_a, "receivers"_a,

@@ -39,7 +39,8 @@ bool try_tiny(Arg times_in, Arg start_in, Arg end_in, const double* natural, dou
 }
 
 template <int kOrder>
-[[gnu::noinline]] void run_pooled(const HeldSequences& held, Arg weights_in, int n_scales, const double* natural, double* found) {
+[[gnu::noinline]] void run_pooled(const HeldSequences& held, Arg weights_in, int n_scales,
+                                  const double* natural, double* found) {
   Input<double> weights;
   if (!weights_in.is_none()) {
     weights = Input<double>("weights", weights_in, {held.view.size()}).within(0, kLargest);
@@ -53,7 +54,8 @@ template <int kOrder>
 }
 
 struct PooledSignature {
-  static constexpr std::array names{"times", "baseline", "excitation", "decay", "offsets", "start", "end", "weights"};
+  static constexpr std::array names{"times",   "baseline", "excitation", "decay",
+                                    "offsets", "start",    "end",        "weights"};
   static constexpr std::size_t required = 4;
 };
 
@@ -70,7 +72,8 @@ py::object pooled(Arg times, Arg baseline_in, Arg excitation_in, Arg decay_in, A
   constexpr int kRoom = 1 + 2 * kMaxScales;
   double natural[kRoom], found[1 + kRoom + kRoom * kRoom];
   natural[0] = *baseline.data();
-  for (int p = 0; p < n; ++p) natural[1 + p] = excitation.data()[p], natural[1 + n + p] = decay.data()[p];
+  for (int p = 0; p < n; ++p)
+    natural[1 + p] = excitation.data()[p], natural[1 + n + p] = decay.data()[p];
 
   const bool plain = kOrder < 2 && n == 1 && offsets.is_none() && weights.is_none();
   if (!plain || !try_tiny<kOrder>(times, start, end, natural, found)) {
@@ -89,7 +92,8 @@ py::object pooled(Arg times, Arg baseline_in, Arg excitation_in, Arg decay_in, A
 }
 
 py::array recursion_of(Arg times, double decay, Arg offsets) {
-  if (!(kSlowestDecay <= decay && decay <= kLargest)) fail("decay=", decay, " must be positive and finite");
+  if (!(kSlowestDecay <= decay && decay <= kLargest))
+    fail("decay=", decay, " must be positive and finite");
   const py::float_ end(kLargest);
   const HeldSequences held = hold_sequences(times, offsets, Py_None, end, Py_None);
   Output<> r({std::ssize(held.view.times)});
@@ -109,15 +113,16 @@ py::array log_likelihoods(const HeldSequences& held, Arg particles_in) {
   Output<> values({data.size(), count});
   const auto run = [&]<class S>(S shape) {
     py::gil_scoped_release released;
-    for_each_bundle(shape, data, schedule, count, [&](const Bundle<S>& bundle, LaneIds ids, Index s) {
-      Vec natural[S::kRoom];
-      for (int j = 0; j < shape.size(); ++j) {
-        natural[j] = lanes([&](int l) { return particles[ids[l] * stride + s * width + j]; });
-      }
-      Derivatives<S> found;
-      bundle.template evaluate<0>(natural, found);
-      ids.scatter(found.value, values.data + s, count);
-    });
+    for_each_bundle(
+        shape, data, schedule, count, [&](const Bundle<S>& bundle, LaneIds ids, Index s) {
+          Vec natural[S::kRoom];
+          for (int j = 0; j < shape.size(); ++j) {
+            natural[j] = lanes([&](int l) { return particles[ids[l] * stride + s * width + j]; });
+          }
+          Derivatives<S> found;
+          bundle.template evaluate<0>(natural, found);
+          ids.scatter(found.value, values.data + s, count);
+        });
   };
   with_free_shape(int(width / 2), run);
   return values.array;
@@ -126,9 +131,12 @@ py::array log_likelihoods(const HeldSequences& held, Arg particles_in) {
 }  // namespace
 
 void bind_likelihood(py::module_& module) {
-  FastCall<PooledSignature, &pooled<0>>::define(module, "log_likelihood", "The total log-likelihood of univariate sequences.");
-  FastCall<PooledSignature, &pooled<1>>::define(module, "gradient", "(value, gradient) in baseline, excitations and decays.");
-  FastCall<PooledSignature, &pooled<2>>::define(module, "hessian", "(value, gradient, Hessian) in baseline, excitations and decays.");
+  FastCall<PooledSignature, &pooled<0>>::define(
+      module, "log_likelihood", "The total log-likelihood of univariate sequences.");
+  FastCall<PooledSignature, &pooled<1>>::define(
+      module, "gradient", "(value, gradient) in baseline, excitations and decays.");
+  FastCall<PooledSignature, &pooled<2>>::define(
+      module, "hessian", "(value, gradient, Hessian) in baseline, excitations and decays.");
   module.def("recursion", &recursion_of, "times"_a, "decay"_a, "offsets"_a = py::none(),
              "For each event, the sum of exp(-decay * age) over earlier events of its sequence.");
   module.def("log_likelihoods", &log_likelihoods, "sequences"_a, "particles"_a,

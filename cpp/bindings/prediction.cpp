@@ -15,9 +15,9 @@ struct Uncertain {
   Uncertain(const HeldSequences& held, Arg particles_in, Arg log_weights_in)
       : data(held.view),
         parameters(read_particles(particles_in, data.size())),
-        log_weights(Input<double>("log_weights", log_weights_in,
-                                  {parameters.shape(0), parameters.shape(1)})
-                        .within(-kInfinity, 1e300)),
+        log_weights(
+            Input<double>("log_weights", log_weights_in, {parameters.shape(0), parameters.shape(1)})
+                .within(-kInfinity, 1e300)),
         particles{log_weights.data(), parameters.data(), parameters.shape(1),
                   static_cast<int>(parameters.shape(2) / 2), parameters.shape(0) == 1} {}
 
@@ -107,7 +107,8 @@ py::tuple forecast(const HeldSequences& held, Arg particles, Arg log_weights, do
                    Arg levels_in, Index n_paths, std::uint64_t seed, Index max_events) {
   const Uncertain model(held, particles, log_weights);
   const auto levels = Input<double>("levels", levels_in, {kAny}).within(0, 1);
-  if (!(0 <= horizon && horizon <= kLargest)) fail("horizon=", horizon, " must be finite and not negative");
+  if (!(0 <= horizon && horizon <= kLargest))
+    fail("horizon=", horizon, " must be finite and not negative");
   check_simulation(1, n_paths, max_events);
   Output<> expected({model.data.size()});
   Output<Index> quantiles({model.data.size(), levels.size()});

@@ -25,7 +25,8 @@ inline Input<double> read_particles(py::handle given, Index n_sequences) {
   const int n_scales = check_scales("particles", width / 2);
   for (Index row = 0; row < values.size(); row += width) {
     for (Index j = row + 1 + n_scales; j < row + width; ++j) {
-      if (values[j] < kSlowestDecay) fail("particles[", j, "]=", values[j], " is a decay below 1e-100");
+      if (values[j] < kSlowestDecay)
+        fail("particles[", j, "]=", values[j], " is a decay below 1e-100");
     }
   }
   return values;

@@ -43,14 +43,17 @@ struct Cascades {
 
   std::vector<Index> chunk_bounds;  // never between tied events
   std::vector<Index> n_by_source;
-  std::vector<double> counts;       // by source: weighted scored events
-  std::vector<double> exposure;     // by source: the weighted integral of its size over the windows
+  std::vector<double> counts;    // by source: weighted scored events
+  std::vector<double> exposure;  // by source: the weighted integral of its size over the windows
   double log_factorials = 0;
 
   // weights is null, or has one entry for each sequence.
   Cascades(const Sequences& data, std::span<const Source> sources, Timeline sources_timeline,
            bool discrete, const double* weights)
-      : timeline(std::move(sources_timeline)), lag(discrete ? 1 : 0), n_by_source(n_sources()), counts(n_sources()) {
+      : timeline(std::move(sources_timeline)),
+        lag(discrete ? 1 : 0),
+        n_by_source(n_sources()),
+        counts(n_sources()) {
     pack(data, sources, weights);
     make_cells();
     integrate_sizes();
@@ -85,7 +88,8 @@ struct Cascades {
       windows.push_back({n, n + w.first - w.begin, n + w.stop - w.begin, w.start, w.end});
       if (lag > 0 && (w.start != std::floor(w.start) || w.end != std::floor(w.end) ||
                       (w.first > w.begin && data.times[w.first - 1] >= w.start))) {
-        fail("in discrete time, sequence ", i, " needs a whole start and end, and its history before its start");
+        fail("in discrete time, sequence ", i,
+             " needs a whole start and end, and its history before its start");
       }
       window_weight.push_back(weights ? weights[i] : 1);
       for (Index j = w.begin, instant = n, begin = n; j < w.stop; ++j, ++n) {
@@ -94,7 +98,8 @@ struct Cascades {
         gap[n] = j > w.begin ? t - data.times[j - 1] : kInfinity;
         weight[n] = 0;
         if (!(gap[n] >= 0) || t + lag > w.end || (lag > 0 && t != std::floor(t))) {
-          fail("times[", j, "]=", t, " must be in order and in its window; in discrete time, a "
+          fail("times[", j, "]=", t,
+               " must be in order and in its window; in discrete time, a "
                "whole number below end");
         }
         if (gap[n] > 0) instant = n;
@@ -104,7 +109,9 @@ struct Cascades {
         latest[v] = {Position(n), tied ? repeats + 1 : 1};
         ++n_by_source[v];
         cascade[n] = Position(i);
-        const Timeline::Row& row = timeline.n_segments() > 1 ? timeline.row_at(v, timeline.segment_at(t)) : timeline.rows(v)[0];
+        const Timeline::Row& row = timeline.n_segments() > 1
+                                       ? timeline.row_at(v, timeline.segment_at(t))
+                                       : timeline.rows(v)[0];
         size[n] = row.size;
         if (j < w.first) continue;
         if (!row.active) fail("source ", v, " is inactive at times[", j, "]=", t);
@@ -184,10 +191,12 @@ struct Factors {
 
   // (segments, rank): the receivers summed over the active sources.
   std::vector<double> active_receivers(const Timeline& timeline) const {
-    return timeline.sum_by_segment(rank, [&](Index v, const Timeline::Row& row, double sign, double* sums) {
-      if (row.active && !receiver) sums[v] += sign;
-      for (Index r = 0; row.active && receiver && r < rank; ++r) sums[r] += sign * receiver[v * rank + r];
-    });
+    return timeline.sum_by_segment(
+        rank, [&](Index v, const Timeline::Row& row, double sign, double* sums) {
+          if (row.active && !receiver) sums[v] += sign;
+          for (Index r = 0; row.active && receiver && r < rank; ++r)
+            sums[r] += sign * receiver[v * rank + r];
+        });
   }
 };
 
@@ -197,7 +206,9 @@ struct Shapes {
   bool discrete;
 
   Shapes(std::span<const double> decays, std::span<const double> shares, bool in_bins)
-      : decay(decays.begin(), decays.end()), share(shares.begin(), shares.end()), discrete(in_bins) {
+      : decay(decays.begin(), decays.end()),
+        share(shares.begin(), shares.end()),
+        discrete(in_bins) {
     // From here on the next bin takes all, to the last bit; exp(w) must stay finite.
     for (double& w : decay) w = discrete ? std::min(w, 40.0) : w;
   }

@@ -24,7 +24,9 @@ struct Fading {
   Fading operator+(Fading b) const { return {value + b.value, moment + b.moment}; }
   Fading operator-(double b) const { return {value - b, moment}; }
   Fading operator*(double b) const { return {value * b, moment * b}; }
-  Fading operator*(Fading b) const { return {value * b.value, value * b.moment + moment * b.value}; }
+  Fading operator*(Fading b) const {
+    return {value * b.value, value * b.moment + moment * b.value};
+  }
 };
 
 // H at the start of a stretch with this level, from H at its end.
@@ -151,12 +153,14 @@ class Design {
   // Leaves in own_ the fade since each event's predecessor, and in its moments the exponent.
   void fill_fades(int p) const {
     const double decay = shapes_.decay[p];
-    double *own = &own_[p * stride_], *exponent = slopes_ ? own + shapes_.size() * stride_ : nullptr;
+    double *own = &own_[p * stride_],
+           *exponent = slopes_ ? own + shapes_.size() * stride_ : nullptr;
     parallel_ranges(stride_, 8192, [&](Index from, Index to) {
       fill_exp(&data_->gap[from], to - from, decay, &fade_[p * stride_ + from]);
       to = std::min(to, data_->n_events());
       for (Index n = from; n < to; ++n) own[n] = own_gap(n);
-      for (Index n = from; exponent && n < to; ++n) exponent[n] = std::min(decay * own[n], kUnderflow);
+      for (Index n = from; exponent && n < to; ++n)
+        exponent[n] = std::min(decay * own[n], kUnderflow);
       fill_exp(own + from, to - from, decay, own + from);
     });
   }
@@ -184,28 +188,32 @@ class Design {
     const Index width = 4 * std::ssize(d.cells);
     if (d.timeline.n_segments() == 1) return sum_ungated_cells(decay, &cells_[p * width]);
     const Index chunk = std::max<Index>(16384, 2 * width);
-    parallel_sum(n_chunks(d.n_events(), chunk), width, cells_.data() + p * width, [&](Index task, double* sums) {
-      const Index stop = std::min(d.n_events(), (task + 1) * chunk);
-      double age[4][kBlock], fade[4][kBlock];  // level and beyond, at the opening and at the end
-      for (Index from = task * chunk; from < stop; from += kBlock) {
-        const Index count = std::min(kBlock, stop - from);
-        for (Index j = 0, n = from; j < count; ++j, ++n) {
-          const double born = d.time[n] + d.lag;
-          age[0][j] = d.opening(n) - born;
-          age[1][j] = d.timeline.knot(d.cells[d.opening_cell[n]].segment + 1) - born;
-          age[2][j] = d.windows[d.cascade[n]].end - born;
-          age[3][j] = d.timeline.knot(d.cells[d.closing_cell[n]].segment + 1) - born;
-        }
-        for (int a = 0; a < 4; ++a) fill_exp(age[a], count, decay, fade[a]);
-        for (Index j = 0, n = from; j < count; ++j, ++n) {
-          for (int a = 0; a < 4; ++a) {
-            double* to = sums + 4 * (a < 2 ? d.opening_cell[n] : d.closing_cell[n]) + 2 * (a % 2);
-            const double term = (a < 2 ? 1 : -1) * d.window_weight[d.cascade[n]] * fade[a][j];
-            to[0] += term, to[1] += term * std::min(decay * age[a][j], kUnderflow);
-          }
-        }
-      }
-    });
+    parallel_sum(n_chunks(d.n_events(), chunk), width, cells_.data() + p * width,
+                 [&](Index task, double* sums) {
+                   const Index stop = std::min(d.n_events(), (task + 1) * chunk);
+                   double age[4][kBlock],
+                       fade[4][kBlock];  // level and beyond, at the opening and at the end
+                   for (Index from = task * chunk; from < stop; from += kBlock) {
+                     const Index count = std::min(kBlock, stop - from);
+                     for (Index j = 0, n = from; j < count; ++j, ++n) {
+                       const double born = d.time[n] + d.lag;
+                       age[0][j] = d.opening(n) - born;
+                       age[1][j] = d.timeline.knot(d.cells[d.opening_cell[n]].segment + 1) - born;
+                       age[2][j] = d.windows[d.cascade[n]].end - born;
+                       age[3][j] = d.timeline.knot(d.cells[d.closing_cell[n]].segment + 1) - born;
+                     }
+                     for (int a = 0; a < 4; ++a) fill_exp(age[a], count, decay, fade[a]);
+                     for (Index j = 0, n = from; j < count; ++j, ++n) {
+                       for (int a = 0; a < 4; ++a) {
+                         double* to = sums + 4 * (a < 2 ? d.opening_cell[n] : d.closing_cell[n]) +
+                                      2 * (a % 2);
+                         const double term =
+                             (a < 2 ? 1 : -1) * d.window_weight[d.cascade[n]] * fade[a][j];
+                         to[0] += term, to[1] += term * std::min(decay * age[a][j], kUnderflow);
+                       }
+                     }
+                   }
+                 });
   }
 
   // Each scored event counts 1, so only the events near a window's edges need an exponential.
@@ -216,7 +224,8 @@ class Design {
     parallel_sum(n_chunks(count, chunk), width, total, [&](Index task, double* sums) {
       const auto add = [&](Index begin, Index stop, double edge, double weight) {
         for (Index n = stop - 1; n >= begin && decay * (edge - d.time[n]) < 60; n -= kLanes) {
-          const Vec x = decay * (edge - lanes([&](int l) { return d.time[std::max(n - l, begin)]; }));
+          const Vec x =
+              decay * (edge - lanes([&](int l) { return d.time[std::max(n - l, begin)]; }));
           const Vec terms = weight * exp(-x), moments = terms * min(x, splat(kUnderflow));
           for (int l = 0; l < kLanes && n - l >= begin; ++l) {
             sums[4 * d.source[n - l]] += terms[l], sums[4 * d.source[n - l] + 1] += moments[l];
@@ -239,15 +248,18 @@ class Design {
     // H at the start of each of the source's own rows, and from there at any knot.
     std::vector<Fading> at_row(gated ? rows.size() + 1 : 0);
     const auto at_knot = [&](Index row, Index j) {
-      const Index stop = row + 1 < std::ssize(rows) ? rows[row + 1].segment : d.timeline.n_segments();
+      const Index stop =
+          row + 1 < std::ssize(rows) ? rows[row + 1].segment : d.timeline.n_segments();
       const double length = j == stop ? 0 : d.timeline.knot(stop) - d.timeline.knot(j);
       return step_back(at_row[row + 1], rows[row].active, Fading::over(shapes_.decay[p] * length));
     };
-    for (Index row = std::ssize(at_row) - 2; row >= 0; --row) at_row[row] = at_knot(row, rows[row].segment);
+    for (Index row = std::ssize(at_row) - 2; row >= 0; --row)
+      at_row[row] = at_knot(row, rows[row].segment);
     Fading& total = own_offspring_[p * d.n_sources() + v];
     for (Index c = d.cell_offsets[v]; c < d.cell_offsets[v + 1]; ++c) {
       const Index j = d.cells[c].segment, row = &d.timeline.row_at(v, j) - rows.data();
-      total = total + (gated ? offspring(cell(p, c), rows[row].active, at_knot(row, j + 1)) : cell(p, c).level);
+      total = total + (gated ? offspring(cell(p, c), rows[row].active, at_knot(row, j + 1))
+                             : cell(p, c).level);
     }
   }
 

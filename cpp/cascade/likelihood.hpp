@@ -59,8 +59,10 @@ class CascadePass {
   static double power(double x) { return kWant == Want::kCurvature ? x * x : x; }
 
   State zero_state() const {
-    if constexpr (kSimple) return State{};
-    else return State(width() * (kSlopes ? 2 : 1));
+    if constexpr (kSimple)
+      return State{};
+    else
+      return State(width() * (kSlopes ? 2 : 1));
   }
 
   [[gnu::always_inline]] double received(Index v, const double* row) const {
@@ -75,7 +77,8 @@ class CascadePass {
       return;
     }
     const double* values = (kForward ? factors_.sender : factors_.receiver) + v * rank();
-    for (Index r = 0; r < rank(); ++r) row[r] += kForward ? factor * values[r] : factor * pull_[n] * power(values[r]);
+    for (Index r = 0; r < rank(); ++r)
+      row[r] += kForward ? factor * values[r] : factor * pull_[n] * power(values[r]);
   }
 
   template <bool kForward>
@@ -107,7 +110,8 @@ class CascadePass {
           if (j == 0) least = 1e-19 * factor;
           if (factor <= least) break;
           add_event<kForward>(event, factor, row);
-          if constexpr (kSlopes && kForward) add_event<true>(event, factor * (x += exponent(p, link)), row + width());
+          if constexpr (kSlopes && kForward)
+            add_event<true>(event, factor * (x += exponent(p, link)), row + width());
         }
         if (j == stop - begin) through[heir * scales() + p] = {factor, factor * x};
       }
@@ -117,7 +121,8 @@ class CascadePass {
       const Index heir = kForward ? step : n - 1 - step;
       const State& old = states[kForward ? heir - 1 : heir + 1];
       for (Index j = 0; j < width(); ++j) {
-        const Fading kept = through[heir * scales() + j / rank()] * Fading{old[j], kSlopes ? old[width() + j] : 0};
+        const Fading kept =
+            through[heir * scales() + j / rank()] * Fading{old[j], kSlopes ? old[width() + j] : 0};
         states[heir][j] += kept.value;
         if constexpr (kSlopes) states[heir][width() + j] += kept.moment;
       }
@@ -143,7 +148,8 @@ class CascadePass {
           const double factor = fade<kForward>(p, link);
           if constexpr (kSlopes && kForward) {
             const double x = exponent(p, link);
-            for (Index r = 0; r < rank(); ++r) row[width() + r] = factor * (row[width() + r] + x * row[r]);
+            for (Index r = 0; r < rank(); ++r)
+              row[width() + r] = factor * (row[width() + r] + x * row[r]);
           }
           for (Index r = 0; r < rank(); ++r) row[r] *= factor;
         }
@@ -165,7 +171,8 @@ class CascadePass {
       double* __restrict rates = pull_.data();
       scan<true>(chunk, states[chunk], [&](Index n, const State& state) {
         const Index v = data_.source[n];
-        double rate = factors_.baseline[v] * size[n], own_kernel = 0, excited[kSimple ? 1 : kMaxScales];
+        double rate = factors_.baseline[v] * size[n], own_kernel = 0,
+               excited[kSimple ? 1 : kMaxScales];
         for (int p = 0; p < scales(); ++p) {
           excited[p] = received(v, &state[p * rank()]) + factors_.own[v] * own[p][n];
           rate += height_[p] * excited[p];
@@ -183,7 +190,8 @@ class CascadePass {
           }
           for (int p = 0; kSlopes && p < scales(); ++p) {
             level[p] += pull * excited[p];
-            moment[p] += pull * (received(v, &state[width() + p * rank()]) + factors_.own[v] * design_.own_moment(p)[n]);
+            moment[p] += pull * (received(v, &state[width() + p * rank()]) +
+                                 factors_.own[v] * design_.own_moment(p)[n]);
           }
         }
       });
@@ -191,7 +199,8 @@ class CascadePass {
       for (int p = 0; kSlopes && p < scales(); ++p) {
         const Shapes& shapes = design_.shapes();
         sums[at_.share + p] = shapes.height(p) * level[p];
-        sums[at_.decay + p] = shapes.share[p] * shapes.height_slope(p) * level[p] - height_[p] * moment[p] / shapes.decay[p];
+        sums[at_.decay + p] = shapes.share[p] * shapes.height_slope(p) * level[p] -
+                              height_[p] * moment[p] / shapes.decay[p];
       }
     });
   }
@@ -206,7 +215,9 @@ class CascadePass {
     };
     Index j = 0;
     for (; j + kLanes <= n; j += kLanes) store(rates + j, take(load(rates + j), load(weights + j)));
-    const auto padded = [&](const double* from) { return lanes([&](int l) { return j + l < n ? from[j + l] : 0; }); };
+    const auto padded = [&](const double* from) {
+      return lanes([&](int l) { return j + l < n ? from[j + l] : 0; });
+    };
     const Vec tail = take(padded(rates), padded(weights));
     for (int l = 0; j + l < n; ++l) rates[j + l] = tail[l];
     return sum(total);
@@ -214,14 +225,16 @@ class CascadePass {
 
   void backward(double* out) const {
     const std::vector<State> states = inherit<false>();
-    parallel_sum(data_.n_tasks(), at_.size - at_.sender, out, [&](Index chunk, double* __restrict sums) {
-      scan<false>(chunk, states[chunk], [&](Index n, const State& state) {
-        double* row = sums + data_.source[n] * rank();
-        for (int p = 0; p < scales(); ++p) {
-          for (Index r = 0; r < rank(); ++r) row[r] += power(height_[p]) * state[p * rank() + r];
-        }
-      });
-    });
+    parallel_sum(data_.n_tasks(), at_.size - at_.sender, out,
+                 [&](Index chunk, double* __restrict sums) {
+                   scan<false>(chunk, states[chunk], [&](Index n, const State& state) {
+                     double* row = sums + data_.source[n] * rank();
+                     for (int p = 0; p < scales(); ++p) {
+                       for (Index r = 0; r < rank(); ++r)
+                         row[r] += power(height_[p]) * state[p * rank() + r];
+                     }
+                   });
+                 });
   }
 
   void subtract_compensator(double* out) const {

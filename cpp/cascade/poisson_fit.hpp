@@ -74,7 +74,8 @@ class PoissonFit {
   }
 
   double value(const Vector& x) const {
-    const double spent = (x.array() > 0).select(x.array() * (cost_ + 0.5 * ridge_.cwiseProduct(x)).array(), 0).sum();
+    const double spent =
+        (x.array() > 0).select(x.array() * (cost_ + 0.5 * ridge_.cwiseProduct(x)).array(), 0).sum();
     return weight_.dot(rate_.array().log().matrix()) - spent;
   }
 
@@ -143,7 +144,8 @@ class PoissonFit {
           Vec tile[kTile][kTile] = {};
           for (Index n = 0; n < used; ++n) {
             for (Index a = 0; a < kTile; ++a) {
-              for (Index b = 0; b < kTile; ++b) tile[a][b] += block[(i + a) * kVectors + n] * block[(j + b) * kVectors + n];
+              for (Index b = 0; b < kTile; ++b)
+                tile[a][b] += block[(i + a) * kVectors + n] * block[(j + b) * kVectors + n];
             }
           }
           for (Index a = 0; a < kTile; ++a) {
@@ -162,7 +164,8 @@ class PoissonFit {
   }
 
   // Climbs the quadratic model with step >= -x, fixing coordinates as they reach their bound.
-  static Vector bounded_newton_step(const Eigen::MatrixXd& hessian, const Vector& slope, const Vector& x) {
+  static Vector bounded_newton_step(const Eigen::MatrixXd& hessian, const Vector& slope,
+                                    const Vector& x) {
     const auto model = [&](const Vector& s) { return s.dot(slope - 0.5 * (hessian * s)); };
     Vector step = Vector::Zero(x.size());
     std::vector<Index> free(x.size());
@@ -205,7 +208,8 @@ class PoissonFit {
     double length = std::min(1.0, 0.9 / std::max(-change.minCoeff(), 1e-9));
     for (int attempt = 0; attempt < 40; ++attempt, length *= 0.5) {
       const Eigen::ArrayXd ratio = 1 + length * change.array();
-      const double gained = weight_.dot(ratio.log().matrix()) - length * (linear + length * quadratic);
+      const double gained =
+          weight_.dot(ratio.log().matrix()) - length * (linear + length * quadratic);
       if (!(gained >= 1e-3 * length * rise)) continue;
       x = (x + length * full).cwiseMax(0);
       rate_.array() *= ratio;

@@ -12,7 +12,9 @@ struct Birth {
   double wait;
   Source source;
 
-  bool operator<(const Birth& b) const { return wait < b.wait || (wait == b.wait && source < b.source); }
+  bool operator<(const Birth& b) const {
+    return wait < b.wait || (wait == b.wait && source < b.source);
+  }
 };
 
 // Rows of weights to draw from.
@@ -49,7 +51,8 @@ class CascadeSimulator {
         shapes_(model.shapes),
         max_events_(max_events),
         largest_(largest_sizes(data_.timeline, earliest, latest)),
-        immigrants_(1, data_.n_sources(), [&](Index, Index v) { return f_.baseline[v] * largest_[v]; }),
+        immigrants_(1, data_.n_sources(),
+                    [&](Index, Index v) { return f_.baseline[v] * largest_[v]; }),
         scales_(1, shapes_.size(), [&](Index, Index p) { return shapes_.share[p]; }),
         receivers_(f_.receiver ? f_.rank : 0, data_.n_sources(),
                    [&](Index r, Index v) { return f_.receiver[v * f_.rank + r]; }),
@@ -64,7 +67,8 @@ class CascadeSimulator {
     return Choices(1, (w.stop - w.begin) * n, [&](Index, Index j) {
       const Index event = w.begin + j / n;
       const double age = w.end - data_.time[event] - data_.lag;
-      return channels_.total(data_.source[event]) * shapes_.share[j % n] * std::exp(-shapes_.decay[j % n] * age);
+      return channels_.total(data_.source[event]) * shapes_.share[j % n] *
+             std::exp(-shapes_.decay[j % n] * age);
     });
   }
 
@@ -82,7 +86,8 @@ class CascadeSimulator {
       const double wait = settle(from + random.exponential() / shapes_.decay[p]);
       const Index r = channels_.find(u, random.uniform() * channels_.total(u));
       Index v = r == f_.rank ? u : r;
-      if (r < f_.rank && f_.receiver) v = receivers_.find(r, random.uniform() * receivers_.total(r));
+      if (r < f_.rank && f_.receiver)
+        v = receivers_.find(r, random.uniform() * receivers_.total(r));
       bool keep = wait < horizon;
       if (gated && keep && (r < f_.rank || timeline.gate_all())) keep = row(v, wait).active;
       if (v == u && f_.own[u] < 0) {
@@ -92,11 +97,14 @@ class CascadeSimulator {
     };
 
     const double spacing = 1 / immigrants_.total(0);
-    for (double t = random.exponential() * spacing; t < horizon; t += random.exponential() * spacing) {
+    for (double t = random.exponential() * spacing; t < horizon;
+         t += random.exponential() * spacing) {
       const Index v = immigrants_.find(0, random.uniform() * immigrants_.total(0));
-      births.add({settle(t), Source(v)}, !gated || random.uniform() * largest_[v] < row(v, settle(t)).size);
+      births.add({settle(t), Source(v)},
+                 !gated || random.uniform() * largest_[v] < row(v, settle(t)).size);
     }
-    for (double x = random.exponential(); x < legacy_of_window.total(0); x += random.exponential()) {
+    for (double x = random.exponential(); x < legacy_of_window.total(0);
+         x += random.exponential()) {
       const Index j = legacy_of_window.find(0, x);
       give_birth(data_.source[w.begin + j / shapes_.size()], 0, j % shapes_.size());
     }
@@ -105,7 +113,8 @@ class CascadeSimulator {
       const Birth born = births[parent];
       const double mass = channels_.total(born.source) * scales_.total(0);
       for (; x < mass; x += random.exponential()) {
-        const Index p = shapes_.size() > 1 ? scales_.find(0, random.uniform() * scales_.total(0)) : 0;
+        const Index p =
+            shapes_.size() > 1 ? scales_.find(0, random.uniform() * scales_.total(0)) : 0;
         give_birth(born.source, born.wait + data_.lag, p);
       }
       x -= mass;
@@ -114,7 +123,8 @@ class CascadeSimulator {
   }
 
  private:
-  static std::vector<double> largest_sizes(const Timeline& timeline, double earliest, double latest) {
+  static std::vector<double> largest_sizes(const Timeline& timeline, double earliest,
+                                           double latest) {
     std::vector<double> largest(timeline.n_sources());
     timeline.for_each_row([&](Index v, const Timeline::Row& row, Index stop) {
       if (timeline.knot(stop) > earliest && timeline.knot(row.segment) <= latest) {

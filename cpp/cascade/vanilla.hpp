@@ -24,7 +24,8 @@ class SourceRecursion {
   }
 
   void prefetch(Index n) const {
-    __builtin_prefetch(&growth_[n]), __builtin_prefetch(&epoch_[n]), __builtin_prefetch(&data_.time[n]);
+    __builtin_prefetch(&growth_[n]), __builtin_prefetch(&epoch_[n]),
+        __builtin_prefetch(&data_.time[n]);
   }
 
   struct Cursor {
@@ -74,14 +75,16 @@ class VanillaFit {
   VanillaFit(const Design& design, const VanillaOptions& options)
       : data_(design.data()), options_(options), m_(data_.n_sources()), offspring_(m_ * m_) {
     const Shapes& shapes = design.shapes();
-    const auto levels = Factors{nullptr, nullptr, nullptr, nullptr, m_}.active_receivers(data_.timeline);
+    const auto levels =
+        Factors{nullptr, nullptr, nullptr, nullptr, m_}.active_receivers(data_.timeline);
     for (int p = 0; p < shapes.size(); ++p) {
       recursions_.emplace_back(data_, shapes.decay[p]);
       heights_.push_back(shapes.share[p] * shapes.height(p));
       design.sent_offspring(p, levels, m_, [&](Index u, Index v, Fading part) {
         if (u != v) offspring_[u * m_ + v] += shapes.share[p] * part.value;
       });
-      for (Index v = 0; v < m_; ++v) offspring_[v * m_ + v] += shapes.share[p] * design.own_offspring(p, v).value;
+      for (Index v = 0; v < m_; ++v)
+        offspring_[v * m_ + v] += shapes.share[p] * design.own_offspring(p, v).value;
     }
   }
 
@@ -89,11 +92,13 @@ class VanillaFit {
   void run(double* baseline, double* excitation, PoissonFit::Result* results) const {
     // Targets share a pass over the events while their rows fit in cache. A target's result does
     // not depend on its company, so the groups may depend on the number of threads.
-    const Index room = std::min<Index>(3'000'000 + 4'000'000 * (m_ <= 16), data_.n_events() * (m_ + 2) / (2 * max_threads()));
+    const Index room = std::min<Index>(3'000'000 + 4'000'000 * (m_ <= 16),
+                                       data_.n_events() * (m_ + 2) / (2 * max_threads()));
     std::vector<std::vector<Index>> groups;
     std::vector<Index> order(m_);
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](Index u, Index v) { return stride(u) > stride(v); });
+    std::stable_sort(order.begin(), order.end(),
+                     [&](Index u, Index v) { return stride(u) > stride(v); });
     for (Index used = room; const Index v : order) {
       if ((used += stride(v) * (m_ + 2)) > room) groups.emplace_back(), used = stride(v) * (m_ + 2);
       groups.back().push_back(v);
@@ -113,9 +118,7 @@ class VanillaFit {
   };
 
   // An odd number of cache lines, so that a row's entries do not evict each other.
-  Index stride(Index v) const {
-    return 8 * (n_chunks(data_.n_by_source[v], 8) | 1);
-  }
+  Index stride(Index v) const { return 8 * (n_chunks(data_.n_by_source[v], 8) | 1); }
 
   std::vector<Target> fill_rows(const std::vector<Index>& group, Buffer<double>& buffer) const {
     std::vector<Target> targets(m_);
@@ -137,7 +140,8 @@ class VanillaFit {
       }
       for (Index j = 0; j < count; ++j) {
         const Index ahead = chosen[std::min(j + 24, count - 1)];
-        for (const auto* column : {&data_.weight, &data_.size, &data_.gap}) __builtin_prefetch(&(*column)[ahead]);
+        for (const auto* column : {&data_.weight, &data_.size, &data_.gap})
+          __builtin_prefetch(&(*column)[ahead]);
         recursions_[0].prefetch(ahead);
         add_row(targets[data_.source[chosen[j]]], chosen[j], cursors);
       }
@@ -162,7 +166,8 @@ class VanillaFit {
     }
   }
 
-  PoissonFit::Result solve(Index v, const Target& target, double* baseline, double* excitation) const {
+  PoissonFit::Result solve(Index v, const Target& target, double* baseline,
+                           double* excitation) const {
     using Vector = PoissonFit::Vector;
     Vector cost(m_ + 1), x = Vector::Zero(m_ + 1), ridge = Vector::Constant(m_ + 1, options_.l2);
     PoissonFit::Result result{0, 0, 0};
@@ -172,11 +177,13 @@ class VanillaFit {
       ridge[0] = 0;
       for (Index u = 0, pair = v; u < m_; ++u, pair += m_) {
         // Below this a pair's offspring are lost in rounding, and its excitation means nothing.
-        const bool usable = offspring_[pair] > 1e-9 && (!options_.allowed || options_.allowed[pair] != 0);
+        const bool usable =
+            offspring_[pair] > 1e-9 && (!options_.allowed || options_.allowed[pair] != 0);
         cost[1 + u] = usable ? offspring_[pair] + options_.l1 : kInfinity;
         x[1 + u] = excitation[pair];
       }
-      const Eigen::Map<Eigen::MatrixXd, 0, Eigen::OuterStride<>> rows(target.rows, target.count, m_ + 2, Eigen::OuterStride<>(target.stride));
+      const Eigen::Map<Eigen::MatrixXd, 0, Eigen::OuterStride<>> rows(
+          target.rows, target.count, m_ + 2, Eigen::OuterStride<>(target.stride));
       const Vector offset = options_.least_baseline * rows.col(1);
       result = PoissonFit(rows.rightCols(m_ + 1), rows.col(0), offset, cost, ridge)
                    .solve(x, options_.tolerance * data_.counts[v], options_.max_iter);

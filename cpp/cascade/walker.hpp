@@ -63,7 +63,8 @@ class Walker {
 
   // Moves on until this much hazard has passed, and returns the time; infinite if it never does.
   double advance_by_hazard(double hazard) {
-    while (segment_ + 1 < timeline_.n_segments() && look(timeline_.knot(segment_ + 1) - now_).hazard < hazard) {
+    while (segment_ + 1 < timeline_.n_segments() &&
+           look(timeline_.knot(segment_ + 1) - now_).hazard < hazard) {
       hazard -= finish_segment();
     }
     return now_ + waiting_time([&](double wait) { return look(wait); }, hazard);

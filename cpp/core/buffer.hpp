@@ -22,7 +22,8 @@ struct BufferAllocator : std::allocator<T> {
 #ifdef MADV_HUGEPAGE
     constexpr std::uintptr_t kPage = 4096;
     const auto first = (reinterpret_cast<std::uintptr_t>(block) + kPage - 1) & ~(kPage - 1);
-    if (n * sizeof(T) >= 3 << 20) madvise(reinterpret_cast<void*>(first), n * sizeof(T) - kPage, MADV_HUGEPAGE);
+    if (n * sizeof(T) >= 3 << 20)
+      madvise(reinterpret_cast<void*>(first), n * sizeof(T) - kPage, MADV_HUGEPAGE);
 #endif
     return block;
   }

@@ -43,8 +43,8 @@ void sort_into_groups(Index n_rows, Index n_groups, GroupOf group, ValueOf value
   });
 }
 
-// Sorts items, ordered first by time, whose time(item) lies in [start, end] into sorted. Linear in their number when the
-// times are spread out, as simulated ones are.
+// Sorts items, ordered first by time, whose time(item) lies in [start, end] into sorted. Linear in
+// their number when the times are spread out, as simulated ones are.
 template <class Item, class TimeOf>
 void sort_by_time(std::span<const Item> items, double start, double end, TimeOf time,
                   Item* sorted) {

@@ -93,7 +93,8 @@ class PathSet {
     parallel_ranges(n_groups_, chunk_, [&](Index from, Index to) {
       const Item* item = parts_[from / chunk_].data();
       for (Index group = from; group < to; ++group) {
-        for (Index row = offsets_[group]; row < offsets_[group + 1]; ++row) write(group, row, *item++);
+        for (Index row = offsets_[group]; row < offsets_[group + 1]; ++row)
+          write(group, row, *item++);
       }
     });
   }
@@ -108,7 +109,8 @@ class PathSet {
 // The smallest count with at least the share `level` of the paths at or below it. Paths missing
 // from `counts` had no events.
 inline Index quantile(std::vector<Index>& counts, Index n_paths, double level) {
-  const Index place = std::clamp<Index>(Index(std::ceil(level * double(n_paths) - 1e-9)), 1, n_paths);
+  const Index place =
+      std::clamp<Index>(Index(std::ceil(level * double(n_paths) - 1e-9)), 1, n_paths);
   const Index rank = place - 1 - (n_paths - std::ssize(counts));
   if (rank < 0) return 0;
   std::nth_element(counts.begin(), counts.begin() + rank, counts.end());

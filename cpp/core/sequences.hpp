@@ -77,19 +77,21 @@ inline void check_sorted(const char* name, std::span<const double> times,
 // The window of sequence i, which holds times [begin, stop). Events before start are history, and
 // where after_start is set, so are those at start. Without a start, a window opens at its first
 // event, which is history.
-[[gnu::always_inline]] inline Window make_window(std::span<const double> times, Index i, Index begin,
-                                                 Index stop, PerSequence start, double end,
-                                                 PerSequence after_start) {
+[[gnu::always_inline]] inline Window make_window(std::span<const double> times, Index i,
+                                                 Index begin, Index stop, PerSequence start,
+                                                 double end, PerSequence after_start) {
   Window w{begin, begin, stop, start ? start[i] : begin < stop ? times[begin] : end, end};
   if (!(-kLargest <= w.start && w.start <= w.end && w.end <= kLargest)) {
-    fail("start=", w.start, " and end=", w.end, " of sequence ", i, " must be finite, below 1e100 and in order");
+    fail("start=", w.start, " and end=", w.end, " of sequence ", i,
+         " must be finite, below 1e100 and in order");
   }
   if (begin < stop && times[stop - 1] > end) {
     fail("end=", end, " is before times[", stop - 1, "]=", times[stop - 1], " of sequence ", i,
          "; pass a later end, or cut the events first");
   }
   const bool inclusive = !start || (after_start && after_start[i] != 0);
-  while (w.first < stop && (inclusive ? times[w.first] <= w.start : times[w.first] < w.start)) ++w.first;
+  while (w.first < stop && (inclusive ? times[w.first] <= w.start : times[w.first] < w.start))
+    ++w.first;
   return w;
 }
 
@@ -109,7 +111,8 @@ inline Sequences make_sequences(std::span<const double> times, std::span<const I
   Sequences result{times, {}};
   result.windows.reserve(n);
   for (Index i = 0; i < n; ++i) {
-    result.windows.push_back(make_window(times, i, offsets[i], offsets[i + 1], start, end ? end[i] : latest, after_start));
+    result.windows.push_back(make_window(times, i, offsets[i], offsets[i + 1], start,
+                                         end ? end[i] : latest, after_start));
   }
   return result;
 }

@@ -34,7 +34,8 @@ class NodeUpdate {
  public:
   explicit NodeUpdate(const Sweep& sweep)
       : s_(sweep),
-        per_mean_degree_(double(s_.outgoing.size()) / std::max(1.0, double(s_.outgoing.neighbours.size()))) {}
+        per_mean_degree_(double(s_.outgoing.size()) /
+                         std::max(1.0, double(s_.outgoing.neighbours.size()))) {}
 
   void operator()(Index i, double* sums) const {
     const int n = size();
@@ -76,7 +77,8 @@ class NodeUpdate {
   }
 
   template <bool kTransposed>
-  void add_side(const Adjacency& side, Index i, double d, double d_other_side, Row& counts, Row& rates, double* edges) const {
+  void add_side(const Adjacency& side, Index i, double d, double d_other_side, Row& counts,
+                Row& rates, double* edges) const {
     constexpr Index kAhead = 24;
     const int n = size();
     const auto block = [&](int k, int l) { return s_.block[kTransposed ? l * n + k : k * n + l]; };

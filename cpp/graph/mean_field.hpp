@@ -16,7 +16,8 @@ struct PairSolver {
 
   template <class NodeOf>
   void gather(const double* table, NodeOf node, Row& out) const {
-    for (int k = 0; k < n; ++k) out[k] = lanes([&](int l) { return table[Index{node(l)} * n + k]; });
+    for (int k = 0; k < n; ++k)
+      out[k] = lanes([&](int l) { return table[Index{node(l)} * n + k]; });
   }
 
   // exp(top) times total.
@@ -111,7 +112,8 @@ inline void solve_non_edges(const PairSolver& solver, const Adjacency& graph,
         const Node i = senders[from + row];
         Vec counted = ids == double(i) ? Vec{} : present;
         const auto linked = graph.of(i);
-        for (Index& e = cursor[row]; e < std::ssize(linked) && linked[e] <= column(kLanes - 1); ++e) {
+        for (Index& e = cursor[row]; e < std::ssize(linked) && linked[e] <= column(kLanes - 1);
+             ++e) {
           counted = ids == double(linked[e]) ? Vec{} : counted;
         }
         solver.gather(solver.expected_log, [&](int) { return i; }, sender);

@@ -217,7 +217,8 @@ class Bundle {
         for (int p = 0; p < n; ++p) {
           slope[1 + p] = kernel[p] * inverse;
           if constexpr (kFree) slope[1 + n + p] = (before[p] - memory[p].r1) * inverse;
-          if constexpr (kFree && kOrder >= 2) bend[p] += (memory[p].r2 - 2.0 * memory[p].r1) * inverse;
+          if constexpr (kFree && kOrder >= 2)
+            bend[p] += (memory[p].r2 - 2.0 * memory[p].r1) * inverse;
         }
         for (int i = 0; i < size; ++i) {
           total[i] += slope[i];

@@ -52,7 +52,8 @@ class Filter {
         return s < particles_.count ? particles_.log_weight[row + s] : -kInfinity;
       });
       baseline_[b] = parameter(0);
-      for (int p = 0; p < n_; ++p) scales_[b * n_ + p] = Scale{parameter(1 + p), parameter(1 + n_ + p), Vec{}, Vec{}};
+      for (int p = 0; p < n_; ++p)
+        scales_[b * n_ + p] = Scale{parameter(1 + p), parameter(1 + n_ + p), Vec{}, Vec{}};
     }
     normalise();
     const Index earlier = std::lower_bound(times_ + begin, times_ + stop, now) - times_;
@@ -74,7 +75,8 @@ class Filter {
       for (Scale& scale : scales(b)) {
         const Vec x = scale.decay * wait, all = scale.r + at_now_;
         scale.r_after_wait = wait > 0 ? all * exp(-x) : scale.r;
-        hazard += scale.excitation * (x < 1e-5 ? all * x * (1.0 - 0.5 * x) : all - scale.r_after_wait);
+        hazard +=
+            scale.excitation * (x < 1e-5 ? all * x * (1.0 - 0.5 * x) : all - scale.r_after_wait);
         rate += scale.excitation * scale.decay * scale.r_after_wait;
       }
       rate_[b] = rate;

@@ -18,7 +18,8 @@ inline double expected_count(Filter& filter, double horizon) {
     const auto scales = filter.scales(b);
     const int n = static_cast<int>(scales.size());
     Vec fastest{}, growth = splat(1);
-    for (const auto& scale : scales) fastest = max(fastest, scale.decay), growth += scale.excitation;
+    for (const auto& scale : scales)
+      fastest = max(fastest, scale.decay), growth += scale.excitation;
     int squarings = 0;
     for (int l = 0; l < kLanes; ++l) {
       squarings = std::max(squarings, std::ilogb(1 + horizon * fastest[l] * growth[l]) + 5);
@@ -88,7 +89,8 @@ class Simulator {
   std::span<const double> draw(Random& random, double horizon) {
     Births<double> births(buffer_, max_events_);
     const double spacing = 1 / baseline_;
-    for (double t = random.exponential() * spacing; t <= horizon; t += random.exponential() * spacing) {
+    for (double t = random.exponential() * spacing; t <= horizon;
+         t += random.exponential() * spacing) {
       births.add(t, true);
     }
     for (int p = 0; p < n_; ++p) {

@@ -33,7 +33,8 @@ class Pooled {
         bundle.load_spread(segments[task].window, &openings[task * shape_.scales()]);
         bundle.template evaluate<kOrder>(parameters_, found);
         const double weight = weights_ ? weights_[segments[task].sequence] : 1;
-        if (weight != 0) for_each_result(found, [&](Index j, Vec v) { partial[j] = weight * v[0]; });
+        if (weight != 0)
+          for_each_result(found, [&](Index j, Vec v) { partial[j] = weight * v[0]; });
         return;
       }
       Vec totals[kOrder == 2 ? 1 + S::kRoom + S::kRoom * S::kRoom : 1 + S::kRoom];
@@ -44,7 +45,8 @@ class Pooled {
           bundle.template evaluate<kOrder>(parameters_, found);
           Vec weight = weights_ ? lanes([&](int l) { return weights_[ids[l]]; }) : splat(1);
           weight = lanes([](int l) { return l; }) < double(ids.count) ? weight : Vec{};
-          for_each_result(found, [&](Index j, Vec v) { totals[j] += weight > 0.0 ? weight * v : Vec{}; });
+          for_each_result(found,
+                          [&](Index j, Vec v) { totals[j] += weight > 0.0 ? weight * v : Vec{}; });
         });
       }
       for (Index j = 0; j < width(); ++j) partial[j] = sum(totals[j]);
@@ -63,7 +65,8 @@ class Pooled {
     use(0, found.value);
     for (int i = 0; kOrder >= 1 && i < size; ++i) {
       use(1 + i, found.gradient[i]);
-      for (int j = 0; kOrder >= 2 && j < size; ++j) use(1 + size + i * size + j, found.hessian[i][j]);
+      for (int j = 0; kOrder >= 2 && j < size; ++j)
+        use(1 + size + i * size + j, found.hessian[i][j]);
     }
   }
 

@@ -141,7 +141,8 @@ class Posterior {
 
   // Sets z and the natural parameters of point s; returns the log of proposal over prior there.
   [[gnu::always_inline]] Vec place_point(Index s, Vector& z, Vector& natural) const {
-    for (int i = 0; i < size(); ++i) z[i] = splat(priors_.n_points ? priors_.points[s * size() + i] : 0);
+    for (int i = 0; i < size(); ++i)
+      z[i] = splat(priors_.n_points ? priors_.points[s * size() + i] : 0);
     if (s < priors_.n_points - priors_.n_prior_points || !priors_.n_points) {
       solve_upper(root_, z);
       for (int i = 0; i < size(); ++i) z[i] += mode_[i];
@@ -192,7 +193,8 @@ class Posterior {
       for (Index s = 0; s < count; ++s) {
         const Mask near_mode = (log_weight[s] > 0.0) | (splat(prior_share) == 0.0);
         const Vec smaller = prior_share > 0 ? exp(-abs(log_weight[s])) : Vec{};
-        blend[s] = near_mode ? 1 - prior_share + prior_share * smaller : prior_share + (1 - prior_share) * smaller + 1e-290;
+        blend[s] = near_mode ? 1 - prior_share + prior_share * smaller
+                             : prior_share + (1 - prior_share) * smaller + 1e-290;
         log_weight[s] = near_mode ? -log_weight[s] : Vec{};
       }
       Vec top = sums.top;
@@ -210,7 +212,8 @@ class Posterior {
         }
       }
       for (Index s = 0; out.particles && s < count; ++s) {
-        write_particle(ids, from + s, n_points, log_weight[s] - log(blend[s]) + log_scale, natural[s], out);
+        write_particle(ids, from + s, n_points, log_weight[s] - log(blend[s]) + log_scale,
+                       natural[s], out);
       }
     }
 

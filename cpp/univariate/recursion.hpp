@@ -77,9 +77,9 @@ inline void fill_fades(const double* times, Index begin, Index stop, double deca
 // out[j] = R just before event j, for every event; out has the length of times.
 inline void recursion(const Sequences& data, double decay, double* out) {
   const double* times = data.times.data();
-  parallel_ranges(std::max<Index>(std::ssize(data.times) - 1, 0), 1 << 16, [&](Index from, Index to) {
-    fill_fades(times, from + 1, to + 1, decay, out + from + 1);
-  });
+  parallel_ranges(
+      std::max<Index>(std::ssize(data.times) - 1, 0), 1 << 16,
+      [&](Index from, Index to) { fill_fades(times, from + 1, to + 1, decay, out + from + 1); });
   parallel_ranges(data.size(), 4096, [&](Index from, Index to) {
     for (Index i = from; i < to; ++i) {
       const Window& w = data.windows[i];

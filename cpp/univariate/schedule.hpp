@@ -69,7 +69,8 @@ void visit_short(const S& shape, const Sequences& data, const Schedule& schedule
     for (Index j = at; j < at + kLanes && j + 4 * kLanes < std::ssize(schedule.order); ++j) {
       __builtin_prefetch(&data.windows[schedule.order[j + 4 * kLanes]]);
       const Window& soon = data.windows[schedule.order[j + 2 * kLanes]];
-      __builtin_prefetch(data.times.data() + soon.begin), __builtin_prefetch(data.times.data() + soon.stop);
+      __builtin_prefetch(data.times.data() + soon.begin),
+          __builtin_prefetch(data.times.data() + soon.stop);
     }
     bundle.load_lanes([&](int l) { return data.windows[ids[l]]; });
     visit(bundle, ids);

@@ -22,7 +22,8 @@ void evaluate_tiny(const double* times, const Window& window, double mu, double 
   Vec x[kTinyWindow / kLanes + 1], fade[kTinyWindow / kLanes + 1];
   for (Index b = 0; b <= n / kLanes; ++b) {
     const Index j = b * kLanes;
-    const Vec gap = lanes([&](int l) { return time(j + l) - (j + l ? time(j + l - 1) : window.start); });
+    const Vec gap =
+        lanes([&](int l) { return time(j + l) - (j + l ? time(j + l - 1) : window.start); });
     x[b] = min(w * gap, splat(kUnderflow));
     fade[b] = exp(-x[b]);
   }
@@ -36,10 +37,12 @@ void evaluate_tiny(const double* times, const Window& window, double mu, double 
     memory.r += 1;
     const double rate = mu + a * w * before;
     product *= rate;
-    if (!(product > 1 / kLargest && product < kLargest)) logs += std::log(std::exchange(product, 1));
+    if (!(product > 1 / kLargest && product < kLargest))
+      logs += std::log(std::exchange(product, 1));
     if constexpr (kOrder == 1) {
       const double inverse = 1 / rate;
-      slopes[0] += inverse, slopes[1] += before * inverse, slopes[2] += (before - memory.r1) * inverse;
+      slopes[0] += inverse, slopes[1] += before * inverse,
+          slopes[2] += (before - memory.r1) * inverse;
     }
   }
   memory.pass<kOrder>(at(x, n), at(fade, n));
