@@ -69,7 +69,7 @@ def test_collapsed_sweep_matches_dense_algebra(directed, corrected, size):
 
 @pytest.mark.parametrize("coupling", ["shared", "learned"])
 def test_the_elbo_never_falls(people, coupling):
-    model = ch.Harmless(4, adaptation="none", inference="mean-field", coupling=coupling, tol=1e-7)
+    model = ch.Harmless(4, adaptation="none", inference="mean-field", coupling=coupling, tol=1e-10)
     history = model.fit(people.events, people.graph).report_.history
     assert len(history) > 3
     assert (np.diff(history) >= -1e-7).all()

@@ -111,6 +111,19 @@ def test_gradient_matches_finite_differences(variant):
     )
 
 
+@pytest.mark.parametrize("variant", [v for v in VARIANTS if v[1] == "cross"])
+def test_under_the_cross_gate_an_inactive_source_still_excites_itself(variant):
+    given, model, oracle = make_case(*variant)
+    events = model.simulate(5, 6, step=given.step, exposure=given.exposure, random_state=0)
+    assert ((events.source == 1) & (events.time >= 1.5) & (events.time < 3)).any()
+    expected = [oracle.log_likelihood(*one, False) for one in each_cascade(events)]
+    assert model.log_likelihood(events) == pytest.approx(sum(expected), rel=1e-10)
+    assert model.sequence_scores(events).to_numpy() == pytest.approx(expected, rel=1e-10)
+    at = model.process_.parameters
+    parts = [at.baseline, at.sender + 0.01, at.receiver, at.own, at.decay, at.shares]
+    check_gradient(pack_cascades(events, events.sources, "cross"), parts, 1e-5)
+
+
 @pytest.mark.parametrize("decay", [1e-4, 1.5])
 @pytest.mark.parametrize("rank", [1, 2])
 def test_one_long_cascade_is_cut_into_chunks_without_loss(decay, rank):
@@ -161,9 +174,8 @@ def test_simulated_futures_agree_with_the_exact_forecast(variant):
     assert soon.to_numpy() == pytest.approx(
         model.event_probability(past, 0.5).to_numpy(), abs=0.015
     )
-    assert first.groupby("sequence").quantile(0.4).to_numpy() == pytest.approx(
-        model.next_event_quantiles(past, [0.4])[0.4].to_numpy(), abs=0.02
-    )
+    early = [np.sort(times)[int(0.4 * n)] for _, times in first.groupby("sequence")]
+    assert early == pytest.approx(model.next_event_quantiles(past, [0.4])[0.4].to_numpy(), abs=0.02)
 
 
 @pytest.mark.parametrize("step", [None, 0.5])

@@ -47,7 +47,8 @@ import cohawkes as ch
 from cohawkes import datasets
 data = datasets.make_communities(3000, random_state=0)
 long = ch.Hawkes.from_params([1, 1, 1], [[0.2] * 3] * 3, 2).simulate(20_000, random_state=0)
-for model, events in (ch.Harmless(), data.events), (ch.Hawkes(), ch.Events(long.time)), (ch.Hawkes(), long), (ch.CoarseHawkes(), long):
+models = ch.Harmless(), ch.Hawkes(), ch.Hawkes(), ch.CoarseHawkes()
+for model, events in zip(models, [data.events, ch.Events(long.time), long, long]):
     print(model.fit_any(events, data.graph).log_likelihood(events).hex())
 """
     assert python(code, OMP_NUM_THREADS="1") == python(code, OMP_NUM_THREADS="2")

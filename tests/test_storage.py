@@ -74,6 +74,7 @@ def test_a_kill_during_a_write_leaves_the_earlier_file(tmp_path, python):
     path = tmp_path / "model"
     ch.Hawkes.from_params(1, 0.5, 2).save(path)
     python(
-        f"import os, numpy, cohawkes as ch; numpy.save = lambda *_, **__: os._exit(0); ch.Hawkes.from_params(9, 0, 9).save({str(path)!r})"
+        f"import os, numpy, cohawkes as ch; numpy.save = lambda *_, **__: os._exit(0); "
+        f"ch.Hawkes.from_params(9, 0, 9).save({str(path)!r})"
     )
     assert ch.load(path).baseline_ == 1

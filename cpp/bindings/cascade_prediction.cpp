@@ -50,7 +50,7 @@ py::tuple event_terms(const Predictor& self) {
       const double quiet = walker.advance(data.time[first]);
       for (; stop < w.stop && (stop == first || data.gap[stop] == 0); ++stop) {
         const double baseline = self.model.factors.baseline[data.source[stop]] * data.size[stop];
-        rate[stop] = baseline + walker.excited(data.source[stop]);
+        rate[stop] = baseline + walker.excited(data.source[stop], data.gate(stop));
         background[stop] = baseline / rate[stop];
       }
       const double during = data.lag > 0 ? walker.advance(data.time[first] + data.lag) : 0;

@@ -25,7 +25,7 @@ const HeldSequences& as_sequences(Arg times, Arg offsets, Arg start, Arg end,
 // Answers a call on one sequence of a few events without the heap; false if it is another call.
 template <int kOrder>
 bool try_tiny(Arg times_in, Arg start_in, Arg end_in, const double* natural, double* found) {
-  if (!py::isinstance<py::array>(times_in)) return false;
+  if (!py::isinstance<py::array>(times_in) && py::isinstance<HeldSequences>(times_in)) return false;
   const Input<double> times("times", times_in, {kAny});
   const Numbers start("start", start_in), end("end", end_in);
   const Index n = times.size();

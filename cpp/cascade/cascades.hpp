@@ -29,6 +29,9 @@ struct Cascades {
   Buffer<double> time, gap, weight, size;
   Buffer<Source> source;
   Buffer<Position> cascade;
+  // By event: 1 if its source is inactive, so that only the ungated terms explain it. Empty when
+  // there is no such event, as always under gate "all".
+  std::vector<char> shut;
 
   // By event: its source's last earlier instant in the cascade, as the last event there (or -1)
   // and the number of the source's events there.
@@ -70,6 +73,8 @@ struct Cascades {
   Index n_events() const { return std::ssize(time); }
   Index n_sources() const { return timeline.n_sources(); }
   Index n_tasks() const { return std::ssize(chunk_bounds) - 1; }
+  // The gate of event n's source.
+  double gate(Index n) const { return shut.empty() || !shut[n]; }
   // When the offspring of event n begin to count.
   double opening(Index n) const { return std::max(time[n] + lag, windows[cascade[n]].start); }
 
@@ -114,7 +119,10 @@ struct Cascades {
                                        : timeline.rows(v)[0];
         size[n] = row.size;
         if (j < w.first) continue;
-        if (!row.active) fail("source ", v, " is inactive at times[", j, "]=", t);
+        if (!row.active) {
+          if (timeline.gate_all()) fail("source ", v, " is inactive at times[", j, "]=", t);
+          shut.resize(total), shut[n] = 1;
+        }
         counts[v] += weight[n] = window_weight[i];
         if (lag > 0 && tied) log_factorials += weight[n] * std::log(repeats + 1.0);
       }

@@ -29,7 +29,8 @@ struct Layout {
   }
 };
 
-// kSimple: rank 1 with a receiver, and one time scale, so that the state stays in registers.
+// kSimple: rank 1 with a receiver, one time scale and no event behind a shut gate, so that the
+// state stays in registers.
 template <bool kSimple, Want kWant>
 class CascadePass {
  public:
@@ -69,9 +70,12 @@ class CascadePass {
     return kSimple ? factors_.receiver[v] * row[0] : factors_.received(v, row);
   }
 
+  double gate(Index n) const { return kSimple ? 1 : data_.gate(n); }
+
   template <bool kForward>
   [[gnu::always_inline]] void add_event(Index n, double factor, double* row) const {
     const Index v = data_.source[n];
+    if constexpr (!kForward) factor *= gate(n);
     if (!kForward && !kSimple && !factors_.receiver) {
       row[v] += factor * pull_[n];
       return;
@@ -174,7 +178,7 @@ class CascadePass {
         double rate = factors_.baseline[v] * size[n], own_kernel = 0,
                excited[kSimple ? 1 : kMaxScales];
         for (int p = 0; p < scales(); ++p) {
-          excited[p] = received(v, &state[p * rank()]) + factors_.own[v] * own[p][n];
+          excited[p] = gate(n) * received(v, &state[p * rank()]) + factors_.own[v] * own[p][n];
           rate += height_[p] * excited[p];
           own_kernel += height_[p] * own[p][n];
         }
@@ -186,11 +190,11 @@ class CascadePass {
           for (Index r = 0; (kSimple || factors_.receiver) && r < rank(); ++r) {
             double kernel = 0;
             for (int p = 0; p < scales(); ++p) kernel += height_[p] * state[p * rank() + r];
-            sums[at_.receiver + v * rank() + r] += pull * power(kernel);
+            sums[at_.receiver + v * rank() + r] += gate(n) * pull * power(kernel);
           }
           for (int p = 0; kSlopes && p < scales(); ++p) {
             level[p] += pull * excited[p];
-            moment[p] += pull * (received(v, &state[width() + p * rank()]) +
+            moment[p] += pull * (gate(n) * received(v, &state[width() + p * rank()]) +
                                  factors_.own[v] * design_.own_moment(p)[n]);
           }
         }
@@ -281,7 +285,8 @@ class CascadePass {
 template <Want kWant>
 void cascade_pass(const Design& design, const Factors& factors, double* out) {
   design.prepare_scans();
-  if (factors.receiver && factors.rank == 1 && design.shapes().size() == 1) {
+  if (factors.receiver && factors.rank == 1 && design.shapes().size() == 1 &&
+      design.data().shut.empty()) {
     return CascadePass<true, kWant>(design, factors).run(out);
   }
   CascadePass<false, kWant>(design, factors).run(out);

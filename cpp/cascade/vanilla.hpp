@@ -164,6 +164,8 @@ class VanillaFit {
       for (Index u = 0; p == 0 && u < m_; ++u) row[(2 + u) * step] = scale * sums[u];
       for (Index u = 0; p > 0 && u < m_; ++u) row[(2 + u) * step] += scale * sums[u];
     }
+    if (data_.gate(n) > 0) return;
+    for (Index u = 0; u < m_; ++u) row[(2 + u) * step] *= u == data_.source[n];
   }
 
   PoissonFit::Result solve(Index v, const Target& target, double* baseline,

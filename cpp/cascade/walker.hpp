@@ -82,14 +82,14 @@ class Walker {
     return ahead;
   }
 
-  // The intensity that the past gives an active source; in discrete time, its mean over this bin.
-  double excited(Source v) const {
+  // The intensity that the past gives a source; in discrete time, its mean over this bin.
+  double excited(Source v, double gate) const {
     double rate = 0;
     for (int p = 0; p < scales_; ++p) {
       const double w = m_.shapes.decay[p];
       const double own = slot_[v] < 0 ? 0 : m_.factors.own[v] * own_now(seen_[slot_[v]], p);
       rate += m_.shapes.share[p] * (m_.shapes.discrete ? -std::expm1(-w) : w) *
-              (m_.factors.received(v, &sent_[p * rank_]) + own);
+              (gate * m_.factors.received(v, &sent_[p * rank_]) + own);
     }
     return std::max(rate, 0.0);
   }

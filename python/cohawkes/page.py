@@ -76,7 +76,8 @@ def write_report(
     parts += [
         "<h2>Check of fit</h2>",
         _lines(
-            f"Kolmogorov-Smirnov distance {test.statistic:.3f} on {test.n_residuals:,} rescaled gaps, p = {test.pvalue:.2g}.",
+            f"Kolmogorov-Smirnov distance {test.statistic:.3f} on {test.n_residuals:,} rescaled gaps, "
+            f"p = {test.pvalue:.2g}.",
             "With many events even a small misfit is significant; the plot shows where it lies.",
         ),
         _figure(partial(plots.qq, model, events)),
@@ -94,7 +95,10 @@ def write_report(
         ]
     except ValueError as error:
         parts.append(_lines(f"No forecast: {error}."))
-    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
+    head = (
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        f"<title>{html.escape(title)}</title><style>{_STYLE}</style>"
+    )
     with atomic_write(path) as file:
         file.write(
             f'<!doctype html><html lang="en"><head>{head}</head><body>{"".join(parts)}</body></html>'.encode()

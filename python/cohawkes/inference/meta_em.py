@@ -26,6 +26,8 @@ _GROWTH = 4
 _SWEEPS_PER_ROUND = 10
 # In nats per subject, gained by the first step that uses the graph.
 _INFORMATIVE_GRAPH = 0.01
+# In nats: what more contagion must gain over a start with less.
+_PRICE_OF_CONTAGION = 2.0
 
 
 @record
@@ -81,15 +83,15 @@ class MetaEM:
     max_iter: int
     checkpoint: Checkpoint
     progress: Progress
+    # Makes starts with less excitation than the first position's, the least first.
+    calmer_starts: Callable[[], list[Mixture]]
 
     def run(self, position: Position) -> tuple[Step, float]:
         """The last E step over all the data, and the gain still on offer in nats per event."""
-        stages: list[Callable[[Position], object]] = []
-        if self.coupling.blockmodel is not None:
-            stages.append(self._fit_graph)
-            if self.em.concentration is not None:
-                # Starting from the fit without a graph means that a useless graph changes little.
-                stages += [self._fit_without_graph, self._try_identity_per_community]
+        stages: list[Callable[[Position], object]] = [self._fit_graph, self._try_calmer_starts]
+        if self.coupling.blockmodel is not None and self.em.concentration is not None:
+            # Starting from the fit without a graph means that a useless graph changes little.
+            stages += [self._fit_without_graph, self._try_identity_per_community]
         stages += [partial(self._fit_batch, index=index) for index in self.batches[:-1]]
         for stage in stages[position.stage :]:
             stage(position)
@@ -113,9 +115,25 @@ class MetaEM:
         if self.coupling.joint:
             position.graph_gain = np.inf
 
-    def _fit_without_graph(self, position: Position) -> None:
+    def _first_weights(self, position: Position) -> Floats:
+        """For the first batch: even, unless the graph's communities are the identities."""
+        if self.em.concentration is None:
+            return self.coupling.weights()[:, self.batches[0]]
         size = len(position.mixture.table)
-        self._fit_batch(position, self.batches[0], np.full((size, len(self.batches[0])), 1 / size))
+        return np.full((size, len(self.batches[0])), 1 / size)
+
+    def _try_calmer_starts(self, position: Position) -> None:
+        """Slow excitation can mimic a spread of rates, and EM does not find its way back."""
+        if not (starts := self.calmer_starts()):
+            return
+        best, *others = self._fit_each([*starts, position.mixture], self._first_weights(position))
+        for step in others:
+            if step.log_likelihood > best.log_likelihood + _PRICE_OF_CONTAGION:
+                best = step
+        position.mixture = best.mixture
+
+    def _fit_without_graph(self, position: Position) -> None:
+        self._fit_batch(position, self.batches[0], self._first_weights(position))
 
     def _try_identity_per_community(self, position: Position) -> None:
         """Where communities behave differently, a start from them can find what sequences miss."""
@@ -132,9 +150,12 @@ class MetaEM:
         factor: Floats = np.tile(0.5 * np.eye(theta.shape[1]), (n_identities, 1, 1))
         factor = factor if self.em.adaptation.learns_spread else mixture.identities.factor
         rival = Mixture(Identities(theta, factor), 0.9 * np.eye(n_identities) + 0.1 / n_identities)
-        unsaved = replace(self, checkpoint=Checkpoint(None, list))
-        found = [unsaved._fit_batch(Position(start), index, weights) for start in (mixture, rival)]
+        found = self._fit_each([mixture, rival], weights)
         position.mixture = max(found, key=lambda step: step.objective).mixture
+
+    def _fit_each(self, starts: list[Mixture], weights: Floats) -> list[Step]:
+        unsaved = replace(self, checkpoint=Checkpoint(None, list))
+        return [unsaved._fit_batch(Position(start), self.batches[0], weights) for start in starts]
 
     def _fit_batch(self, position: Position, index: Ints, weights: Floats | None = None) -> Step:
         batch = self._batch(position, index)

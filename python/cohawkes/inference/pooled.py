@@ -95,9 +95,11 @@ def fit_pooled(
     )
     baseline, excitation, found = np.split(np.exp(optimum.x), [1, 1 + n_timescales])
     slow, fast = scales.decay_limits
+    # A kernel far longer than the windows cannot be told from none, whatever its excitation.
+    seen = excitation * -np.expm1(-found * scales.longest_window)
     flags = {
         "baseline (0)": baseline[0] < 1e-7 * scales.rate,
-        "excitation (0)": excitation.min() < 1e-7,
+        "excitation (0)": seen.min() < 1e-4,
         "decay": decay is None and (found.min() < 1.01 * slow or found.max() > 0.99 * fast),
     }
     order = np.argsort(found) if decay is None else np.arange(n_timescales)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from .._types import Floats, Ints
 from ..data.events import Events
 from ..data.graph import Graph
 from ..data.labels import locate, show
-from ..inference.adaptation import MAX_SPREAD, GradientSteps, Identities
+from ..inference.adaptation import MAX_SPREAD, Adaptation, GradientSteps, Identities
 from ..inference.blockmodel import Blockmodel, CollapsedBlockmodel
 from ..inference.checkpoint import Checkpoint
 from ..inference.meta_em import Coupling, MetaEM, Position, growing_batches
@@ -24,6 +25,7 @@ from ..inference.recipe import Recipe
 from ..inference.runtime import Progress
 from ..inference.starts import start_identities, start_memberships
 from ..inference.timescales import Scales
+from .gamma_poisson import fit_gamma_rates
 from .population import Communities, Population, Subjects
 from .report import FitReport
 
@@ -60,13 +62,22 @@ def fit_population(
                 recipe, graph, spectral_rng, pair_rng, resumed=bool(saved)
             )
         coupling = Coupling(blockmodel, node, joint=recipe.joint)
+        start_from = partial(_start_mixture, recipe, em, sequences, batches[0], coupling)
         if saved:
             position, state = saved
             vars(blockmodel or coupling).update(state)
         else:
-            position = Position(_start_mixture(recipe, em, sequences, batches[0], coupling))
+            position = Position(start_from(centre))
         loop = MetaEM(
-            em, sequences, coupling, batches, recipe.tol, recipe.max_iter, checkpoint, progress
+            em,
+            sequences,
+            coupling,
+            batches,
+            recipe.tol,
+            recipe.max_iter,
+            checkpoint,
+            progress,
+            lambda: [start_from(calm) for calm in _calmer_centres(adaptation, pooled, sequences)],
         )
         step, optimality = loop.run(position)
 
@@ -154,6 +165,22 @@ def _away_from_boundary(
     return max(pooled.baseline, 0.25 * scales.rate), np.clip(pooled.excitation, floor, 2), decay
 
 
+def _calmer_centres(
+    adaptation: Adaptation, pooled: PooledFit, sequences: backend.Sequences
+) -> list[Floats]:
+    """Where a spread of rates explains more than contagion does, the pooled fit misleads."""
+    if not adaptation.learns_spread:
+        return []
+    if fit_gamma_rates(sequences, 1e-4, 20)[1].value < pooled.optimum.value:
+        return []
+    rate, count = Scales.of(sequences).rate, len(pooled.decay)
+    decay = np.maximum(_away_from_boundary(pooled, sequences)[2], rate)
+    return [
+        adaptation.coordinates(rate * (1 - total), np.full(count, total / count), decay)
+        for total in (0.02, 0.25)
+    ]
+
+
 def _make_blockmodel(
     recipe: Recipe,
     graph: Graph,
@@ -179,10 +206,15 @@ def _make_blockmodel(
 
 
 def _start_mixture(
-    recipe: Recipe, em: MixtureEM, sequences: backend.Sequences, index: Ints, coupling: Coupling
+    recipe: Recipe,
+    em: MixtureEM,
+    sequences: backend.Sequences,
+    index: Ints,
+    coupling: Coupling,
+    centre: Floats,
 ) -> Mixture:
-    count, size = recipe.n_identities, len(em.centre)
-    mean = start_identities(em.adaptation, em.centre, sequences.take(index), count)
+    count, size = recipe.n_identities, len(centre)
+    mean = start_identities(em.adaptation, centre, sequences.take(index), count)
     identities = Identities(mean, np.tile(recipe.spread * np.eye(size), (count, 1, 1)))
     weights = coupling.weights()
     mixture = Mixture(identities, np.full((len(weights), count), 1 / count))
