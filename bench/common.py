@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import os
 import platform
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,9 @@ from cohawkes.data.reading import read_log
 from cohawkes.evaluation import Split, split_time
 
 BRANCHING, DECAY = 0.6, 1.5
+ANSWERS = "sx-mathoverflow-a2q.txt"
+Row = dict[str, Any]
+Jobs = Iterator[tuple[str, Callable[[], Any]]]
 
 
 def best_time(run: Callable[[], Any], budget: float = 1.0, repeats: int = 3) -> float:
@@ -42,6 +48,19 @@ def peak_memory() -> float:
     """This process's largest resident size so far, in bytes (Linux)."""
     status = Path("/proc/self/status").read_text()
     return 1024 * float(status.split("VmHWM:")[1].split()[0])
+
+
+def time_and_memory(run: Callable[[], Any]) -> tuple[float, float]:
+    """Seconds, and the peak in bytes above the process's size before the call (Linux)."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak_memory()
+    return timed(run)[1], peak_memory() - before
+
+
+def import_time(statement: str) -> float:
+    code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
 
 
 def duration(seconds: float) -> str:

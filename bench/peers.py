@@ -7,9 +7,8 @@ is within 0.1 nats of the optimum, at the loosest SciPy tolerance that gets ther
 from __future__ import annotations
 
 import os
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ[
@@ -26,10 +25,11 @@ from scipy.optimize import minimize
 
 import cohawkes as ch
 import common
-from cohawkes import backend
-from common import BRANCHING, DECAY, best_time, duration, timed
-
-Row = dict[str, Any]
+from cohawkes import backend, datasets
+from cohawkes.inference.blockmodel import CollapsedBlockmodel
+from cohawkes.inference.meta_em import Coupling
+from cohawkes.inference.mixture import Batch, Mixture, MixtureEM
+from common import BRANCHING, DECAY, Row, best_time, duration, timed
 
 
 def row(job: str, peer: str, theirs: float, ours: float, target: float) -> Row:
@@ -231,19 +231,30 @@ def simulation() -> Iterator[Row]:
 
 
 def importing() -> Iterator[Row]:
-    def seconds(module: str) -> float:
-        code = (
-            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-        )
-        return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
+    theirs, ours = (common.import_time(f"import {name}") for name in ("numpy", "cohawkes.backend"))
+    yield row("import cohawkes.backend", "import numpy", theirs, ours, 1 / 1.5)
 
-    yield row(
-        "import cohawkes.backend",
-        "import numpy",
-        seconds("numpy"),
-        seconds("cohawkes.backend"),
-        1 / 1.5,
-    )
+
+def maml_iteration() -> Iterator[Row]:
+    """E and M steps with 3 identities, on the MathOverflow subset if COHAWKES_DATA holds it."""
+    if not (path := Path(os.environ.get("COHAWKES_DATA", ""), common.ANSWERS)).exists():
+        return
+    events, graph = datasets.load_mathoverflow(path)
+    events = events.hold_out_last()[0]
+    fitted = ch.Harmless(adaptation="maml").fit(events, graph).process_
+    communities, identities = fitted.communities, fitted.identities
+    em = MixtureEM(fitted.adaptation, identities.mean.mean(axis=0), 0.5)
+    blockmodel = CollapsedBlockmodel(graph, communities.membership, 0.1, True)
+    coupling = Coupling(blockmodel, np.arange(events.n_sequences), joint=True)
+    batch = Batch(events.packed, np.arange(events.n_sequences), identities.factor.shape)
+
+    def iteration() -> None:
+        step = em.step(Mixture(identities, communities.table), batch, coupling.weights())
+        blockmodel.sweep(coupling.affinity(step))
+
+    long, end = common.long_sequence(events.n_events)
+    peer = best_time(lambda: intensify.uni_exp_neg_ll_with_grad(long, end, 1.0, BRANCHING, DECAY))
+    yield row("one MAML iteration", "intensify, 15 gradients", 15 * peer, best_time(iteration), 1)
 
 
 def agreement_with_tick() -> Iterator[Row]:
@@ -267,4 +278,6 @@ def agreement_with_tick() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    common.run_tables(__doc__, univariate, cascade, simulation, importing, agreement_with_tick)
+    common.run_tables(
+        __doc__, univariate, cascade, simulation, importing, maml_iteration, agreement_with_tick
+    )

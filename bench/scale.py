@@ -1,4 +1,4 @@
-"""A synthetic log the size of StackOverflow's, a coarse fit of 40,000 sources, and thread scaling.
+"""A synthetic log the size of StackOverflow's, and the fits with a memory target.
 
 Memory is measured in a process of its own. The log is written to a temporary folder.
 """
@@ -6,23 +6,22 @@ Memory is measured in a process of its own. The log is written to a temporary fo
 from __future__ import annotations
 
 import multiprocessing
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 import cohawkes as ch
 import common
-from cohawkes import backend, datasets, evaluation
-from cohawkes.data.cascades import pack_cascades
-from cohawkes.inference.adaptation import Bayes
-from common import best_time, duration, timed
+from cohawkes import datasets, evaluation
+from common import Row, best_time, duration, timed
 
-Row = dict[str, Any]
 USERS = 2_500_000
 
 
@@ -95,6 +94,12 @@ def many_sources() -> Row:
     return _memory_row("coarse, learned decay, 40,000 sources", events, model, seconds)
 
 
+def vanilla() -> Row:
+    events = common.cascades(1000, 2e5)
+    fit = timed(lambda: ch.Hawkes(common.DECAY).fit(events))
+    return _memory_row("vanilla, 1,000 sources", events, *fit)
+
+
 def mean_field() -> Row:
     data = datasets.make_communities(13_434, mean_degree=2.9, random_state=0)
     model = ch.Harmless(4, adaptation="maml", inference="mean-field", coupling="shared")
@@ -115,53 +120,27 @@ def _memory_row(name: str, events: ch.Events, model: Any, seconds: float) -> Row
 
 
 def memory() -> Iterator[Row]:
-    return map(in_own_process, (many_sources, mean_field))
+    return map(in_own_process, (many_sources, vanilla, mean_field))
 
 
-def threads() -> Iterator[Row]:
-    counts = sorted({1, 2, backend.get_num_threads()})
-    long, end = common.long_sequence(1e7)
-    one = backend.Sequences(long, None, 0.0, end)
-    times, offsets, window = common.short_sequences(1_000_000)
-    many = backend.Sequences(times, offsets, 0.0, window)
-    some, theta = many.take(np.arange(100_000)), np.log([[0.2, 0.3, 1], [0.4, 0.6, 2], [1, 0.2, 4]])
-    points, factor = Bayes.of(None, 64).points, np.tile(0.5 * np.eye(3), (3, 1, 1))
-    truth = common.coarse_model(1000)
-    events = truth.simulate(2e6, random_state=0)
-    coarse = backend.CascadeLikelihood(pack_cascades(events, events.sources, "all"), 1.5)
-    dense = common.cascades(100, 1e6)
-    vanilla = backend.CascadeLikelihood(pack_cascades(dense, dense.sources, "all"), 1.5)
-    graph = ch.Graph(*common.synthetic_answers(1_000_000)[:2])
-    shares = np.random.default_rng(0).dirichlet(np.ones(3), len(graph.nodes))
-    state = (shares, shares, np.eye(3) * 1e-5 + 1e-6, np.tile(shares.sum(axis=0), (2, 1)))
-    kernels = {
-        "Hessian, one sequence of 1e7": lambda: backend.hessian(one, 1.0, 0.6, 1.5),
-        "Hessian, 1e6 short sequences": lambda: backend.hessian(many, 0.4, 0.6, 1.5),
-        "MAML, 100,000 sequences": lambda: backend.adapt(some, theta),
-        "Bayesian adaptation, 100,000 sequences": lambda: backend.posterior(
-            some, theta, factor, points, 32, stable=True
-        ),
-        "blockmodel sweep, 6e6 edges": lambda: backend.collapsed_sweep(
-            graph.outgoing, None, *state, 0.1, True
-        ),
-        "coarse gradient, one cascade of 5e6": lambda: coarse.gradient(
-            truth.process_.parameters.factors
-        ),
-        "vanilla solve, M=100, 1e6 events": lambda: vanilla.solve_vanilla(
-            np.zeros(100), np.zeros((100, 100))
-        ),
-    }
-    for name, kernel in kernels.items():
-        seconds = {}
-        for count in counts:
-            backend.set_num_threads(count)
-            seconds[count] = best_time(kernel)
-        yield {
-            "kernel": name,
-            "1 thread": duration(seconds[1]),
-            **{f"{n} threads": f"{seconds[1] / seconds[n]:.2f}x" for n in counts[1:]},
-        }
+def interrupts() -> Iterator[Row]:
+    """The longest wait for Ctrl-C at that size, from timer signals that arrive every 20 ms."""
+    answerer, asker, time = common.synthetic_answers(USERS)
+    events, spread = ch.Events(time, answerer), common.cascades(1000, 2e5)
+    model = ch.Harmless()
+    for name, job in {
+        "Events": lambda: ch.Events(time, answerer),
+        "Harmless with the graph": lambda: model.fit(events, (answerer, asker)),
+        "its score": lambda: model.log_likelihood(events),
+        "vanilla, M=1,000": lambda: ch.Hawkes().fit(spread),
+    }.items():
+        heard = [perf_counter()]
+        signal.signal(signal.SIGALRM, lambda *_, heard=heard: heard.append(perf_counter()))
+        signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+        job()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        yield {"step": name, "longest wait": duration(np.diff([*heard, perf_counter()]).max())}
 
 
 if __name__ == "__main__":
-    common.run_tables(__doc__, stackoverflow, batches, memory, threads)
+    common.run_tables(__doc__, stackoverflow, batches, memory, interrupts)
