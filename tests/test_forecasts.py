@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import kstest
 
 import cohawkes as ch
 
@@ -72,3 +73,11 @@ def test_ks_is_calibrated_on_short_sequences(truths, name):
 
 def test_ks_rejects_a_wrong_model(people):
     assert ch.Hawkes.from_params(0.7, 0, 1).ks_test(people.events).pvalue < 1e-6
+
+
+@pytest.mark.parametrize("end", [10, 60, 500])
+def test_ks_agrees_with_scipy(end):
+    model = ch.Hawkes.from_params(1, 0.5, 2)
+    events = model.simulate(end, random_state=0)
+    exact = kstest(model.residuals(events), "expon", method="exact")
+    assert model.ks_test(events)[:2] == pytest.approx((exact.statistic, exact.pvalue), abs=1e-3)

@@ -21,11 +21,12 @@ class Pooled {
   }
 
   void evaluate(const Sequences& data, const Schedule& schedule, double* out) const {
-    constexpr Index kShortTasksAtOnce = 24;  // about two blocks, each then read by one thread
+    // Several blocks in a row, so that a thread mostly reads what it has prefetched itself.
+    const Index at_once = std::max<Index>(16, n_chunks(schedule.n_short_tasks(), 32));
     std::vector<Memory<double>> openings;
     const std::vector<Segment> segments = cut_long_windows(data, schedule, openings);
     const Index n_long = std::ssize(segments), n_short = schedule.n_short_tasks();
-    const Index n_tasks = n_long + n_chunks(n_short, kShortTasksAtOnce);
+    const Index n_tasks = n_long + n_chunks(n_short, at_once);
     parallel_sum(n_tasks, width(), out, [&](Index task, double* partial) {
       Derivatives<S> found;
       if (task < n_long) {
@@ -39,8 +40,8 @@ class Pooled {
       }
       Vec totals[kOrder == 2 ? 1 + S::kRoom + S::kRoom * S::kRoom : 1 + S::kRoom];
       std::fill_n(totals, width(), Vec{});
-      const Index from = (task - n_long) * kShortTasksAtOnce;
-      for (Index part = from; part < std::min(from + kShortTasksAtOnce, n_short); ++part) {
+      const Index from = (task - n_long) * at_once;
+      for (Index part = from; part < std::min(from + at_once, n_short); ++part) {
         visit_short(shape_, data, schedule, part, [&](const Bundle<S>& bundle, LaneIds ids) {
           bundle.template evaluate<kOrder>(parameters_, found);
           Vec weight = weights_ ? lanes([&](int l) { return weights_[ids[l]]; }) : splat(1);

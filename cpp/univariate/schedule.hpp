@@ -8,13 +8,14 @@
 namespace cohawkes {
 
 struct Schedule {
+  static constexpr Index kBlock = 2048;  // sorting within a block keeps its events in cache
+
   std::vector<Index> long_windows;  // longest first
   std::vector<Index> order;         // the short windows
   std::vector<Index> task_bounds;   // positions in order
 
   explicit Schedule(const Sequences& data) {
-    // Sorting within a block keeps its events in cache.
-    constexpr Index kBlock = 4096, kTaskCost = 4096, kWindowCost = 4;
+    constexpr Index kTaskCost = 4096, kWindowCost = 4;
     const auto length = [&](Index i) { return data.windows[i].n_scored(); };
     order.resize(data.size());
     Index placed = 0;
@@ -65,12 +66,16 @@ void visit_short(const S& shape, const Sequences& data, const Schedule& schedule
   const Index stop = schedule.task_bounds[task + 1];
   for (Index at = schedule.task_bounds[task]; at < stop; at += kLanes) {
     const LaneIds ids{&schedule.order[at], static_cast<int>(std::min<Index>(kLanes, stop - at))};
-    // Sorting by length hides the order of memory from the processor's own prefetching.
-    for (Index j = at; j < at + kLanes && j + 4 * kLanes < std::ssize(schedule.order); ++j) {
-      __builtin_prefetch(&data.windows[schedule.order[j + 4 * kLanes]]);
-      const Window& soon = data.windows[schedule.order[j + 2 * kLanes]];
-      __builtin_prefetch(data.times.data() + soon.begin),
-          __builtin_prefetch(data.times.data() + soon.stop);
+    // Sorting by length hides the order of memory from the processor's own prefetching, so the
+    // next block is fetched here, in its stored order.
+    if (const Index next = at + Schedule::kBlock; next + 16 * kLanes < data.size()) {
+      for (Index j = next; j < next + kLanes; ++j)
+        __builtin_prefetch(&data.windows[j + 15 * kLanes], 0, 2);
+      for (Index j = next; j < next + kLanes; ++j) {
+        const Window& soon = data.windows[j];
+        for (Index n = soon.first; n < std::min(soon.stop, soon.first + 64); n += 8)
+          __builtin_prefetch(data.times.data() + n, 0, 2);
+      }
     }
     bundle.load_lanes([&](int l) { return data.windows[ids[l]]; });
     visit(bundle, ids);

@@ -44,21 +44,34 @@ def maximise(
     max_iter: int,
 ) -> Optimum:
     """`evaluate` gives the value, gradient and Hessian."""
+
+    def step_from(
+        at: Floats, gradient: Floats, hessian: Floats, radius: float
+    ) -> tuple[Floats, float]:
+        """Holds each parameter that is at a limit, if its slope or the step would pass it."""
+        free, push = np.ones(len(at), bool), gradient
+        while True:
+            free &= ~(((at <= lower) & (push < 0)) | ((at >= upper) & (push > 0)))
+            push, gain = ascent_step(gradient * free, -hessian * np.outer(free, free), radius)
+            push *= free
+            if not (((at <= lower) & (push < 0)) | ((at >= upper) & (push > 0))).any():
+                return np.minimum(np.maximum(at + push, lower), upper), gain
+
     x = np.minimum(np.maximum(x, lower), upper)
-    value, gradient, hessian = evaluate(x)
-    history, radius = [value], 2.0
+    found = evaluate(x)
+    history, radius = [found[0]], 2.0
     while True:
-        free = ~(((x <= lower) & (gradient < 0)) | ((x >= upper) & (gradient > 0)))
-        slope, curvature = gradient * free, -hessian * np.outer(free, free)
-        step, gain = ascent_step(slope, curvature, 2.0)
+        trial, gain = step_from(x, *found[1:], 2.0)
         if gain <= tolerance or len(history) >= max_iter or radius < 1e-9:
-            return Optimum(x, value, gain, history)
+            return Optimum(x, found[0], gain, history)
         if radius < 2:
-            step = ascent_step(slope, curvature, radius)[0]
-        trial = np.minimum(np.maximum(x + step, lower), upper)
-        found = evaluate(trial)
-        if found[0] > value:
-            x, (value, gradient, hessian), radius = trial, found, min(2 * radius, 2.0)
-            history.append(value)
+            trial = step_from(x, *found[1:], radius)[0]
+        length, tried = float(np.abs(trial - x).max()), evaluate(trial)
+        if not tried[0] > found[0]:  # it may have left a curved ridge: step back onto that
+            trial = step_from(trial, *tried[1:], length / 4 + 1e-12)[0]
+            tried = evaluate(trial)
+        if tried[0] > found[0]:
+            x, found, radius = trial, tried, min(2 * radius, 2.0)
+            history.append(found[0])
         else:
-            radius = min(radius, float(np.abs(step).max())) / 4
+            radius = min(radius, length) / 4

@@ -228,14 +228,12 @@ class Model(Estimator[P]):
 
     def ks_test(self, events: Events, since: Time = None, *, random_state: Seed = 0) -> KSTest:
         """A Kolmogorov-Smirnov test of the residuals; conservative on the training events."""
-        from scipy.stats import kstwo
-
         uniform = np.sort(-np.expm1(-self.residuals(events, since, random_state=random_state)))
         n = len(uniform)
         if not n:
             raise ValueError("no event is scored here, so there is nothing to test")
         distance = float(np.abs(uniform - (np.arange(n) + 0.5) / n).max() + 0.5 / n)
-        return KSTest(distance, float(kstwo.sf(distance, n)), n)
+        return KSTest(distance, _ks_pvalue(distance, n), n)
 
     def _for(self, events: Events) -> P:
         """The process, once it is known to suit these events."""
@@ -258,6 +256,18 @@ class Model(Estimator[P]):
                     "which changes what its baseline means; pass the same here"
                 )
         return process
+
+
+def _ks_pvalue(distance: float, n: int) -> float:
+    if n < 100:
+        from scipy.stats import kstwo
+
+        return float(kstwo.sf(distance, n))
+    from scipy.special import kolmogorov
+
+    # The exact distribution can take half a second; this corrected limit is within 0.001 of it.
+    z = distance * n**0.5
+    return float(kolmogorov(z + 1 / (6 * n**0.5) + (z - 1) / (4 * n)))
 
 
 def _since(events: Events, since: Time) -> float | None:

@@ -29,7 +29,8 @@ from .gamma_poisson import fit_gamma_rates
 from .population import Communities, Population, Subjects
 from .report import FitReport
 
-AUTO_BATCH = 16_384
+# The first mini-batch holds this many subjects, and more where there are many identities.
+AUTO_BATCH, AUTO_BATCH_PER_IDENTITY = 4096, 512
 # Mean-field inference visits every pair of nodes up to this many, and samples them beyond.
 AUTO_PAIR_NODES, AUTO_PAIR_BATCH = 2_000, 256
 
@@ -43,7 +44,8 @@ def fit_population(
     batch_rng, spectral_rng, pair_rng = np.random.default_rng(recipe.random_state or 0).spawn(3)
     size = recipe.batch_size
     if isinstance(size, str):
-        size = AUTO_BATCH if len(sequences) > 2 * AUTO_BATCH else None
+        size = max(AUTO_BATCH, AUTO_BATCH_PER_IDENTITY * recipe.n_identities)
+        size = size if len(sequences) > 3 * size else None
     batches = growing_batches(len(sequences), size, batch_rng)
     checkpoint = Checkpoint(checkpoint_path, lambda: _fingerprint(recipe, events, graph, node))
     saved = checkpoint.load()
