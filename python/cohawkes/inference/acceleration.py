@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -20,18 +21,23 @@ def accelerate(
     reach: float,
     adaptation: Adaptation,
     tolerance: float,
+    *,
+    polishing: bool,
 ) -> tuple[Step, float]:
     """A better step than `here`. `reach` bounds the extrapolation, and grows while that pays.
 
     Where the adaptation has an objective, that never falls, and the gain reported is at most what
-    this call achieved.
+    this call achieved. When `polishing` a fit to a large batch, a step that fails is not retried.
     """
+    cycle = partial(
+        _cycle, evaluate, adaptation=adaptation, tolerance=tolerance, polishing=polishing
+    )
     if adaptation.objective == "none":
-        return _cycle(evaluate, here, reach, adaptation, tolerance)
-    patient = adaptation.objective == "approximate" and here.gain > 10 * tolerance
+        return cycle(here, reach)
+    patient = adaptation.objective == "approximate" and here.gain > 10 * tolerance and not polishing
     step = here
     for _ in range(_PATIENCE if patient else 1):
-        step, reach = _cycle(evaluate, step, reach, adaptation, tolerance)
+        step, reach = cycle(step, reach)
         if step.objective > here.objective:
             return step._replace(gain=min(step.gain, step.objective - here.objective)), reach
     return here._replace(gain=0.0), reach
@@ -43,13 +49,15 @@ def _cycle(
     reach: float,
     adaptation: Adaptation,
     tolerance: float,
+    polishing: bool,
 ) -> tuple[Step, float]:
     origin = here.mixture.flatten()
     step = evaluate(here.updated)
     for _ in range(8 if adaptation.objective == "exact" else 0):
         if step.objective < here.objective:  # a Newton M step can overshoot
             step = evaluate(here.mixture.like(origin + (step.mixture.flatten() - origin) / 3))
-    if step.gain <= tolerance:
+    stalled = adaptation.objective != "none" and step.objective - here.objective <= tolerance
+    if step.gain <= tolerance or (polishing and stalled):
         return step, reach
     move = step.mixture.flatten() - origin
     bend = step.updated.flatten() - origin - 2 * move

@@ -115,15 +115,20 @@ class GradientSteps(Adaptation):
 
     def adapt(self, identities: Identities, sequences: backend.Sequences) -> Adapted:
         options = {"eta": self.eta, "steps": self.steps, "nu": self.nu, "decay": self.decay}
-        return Adapted(*backend.adapt(sequences, identities.mean, self.rule, **options))  # type: ignore[arg-type]
+        found = Adapted(*backend.adapt(sequences, identities.mean, self.rule, **options))  # type: ignore[arg-type]
+        if self.rule == "reptile":
+            # Dividing a move by the subject's own step gives a mean gradient. Otherwise long
+            # sequences, whose steps are shorter, would lose their weight and the fit would drift.
+            length = self.steps * self.eta / (1 + self.eta * (sequences.stop - sequences.first))
+            found.vector[:] /= length[:, None]
+            found.matrix[:] /= length[:, None, None]
+        return found
 
     def update(
         self, old: Identities, centre: Floats, count: Floats, vector: Floats, matrix: Floats
     ) -> tuple[Identities, float]:
-        # Reptile's direction is about eta * steps times a gradient.
-        unit = self.eta * self.steps if self.rule == "reptile" else 1.0
-        slope = vector / unit - MEAN_PRECISION * (old.mean - centre)
-        curvature = matrix / unit + MEAN_PRECISION * np.eye(len(centre))
+        slope = vector - MEAN_PRECISION * (old.mean - centre)
+        curvature = matrix + MEAN_PRECISION * np.eye(len(centre))
         steps, gains = zip(*map(ascent_step, slope, curvature, np.ones(len(slope))), strict=True)
         return Identities(old.mean + np.array(steps), old.factor), sum(gains)
 

@@ -201,7 +201,12 @@ class MetaEM:
     def _advance(self, position: Position, step: Step, batch: Batch, weights: Floats) -> Step:
         evaluate = partial(self.em.step, batch=batch, weights=weights)
         step, position.reach = accelerate(
-            evaluate, step, position.reach, self.em.adaptation, self.tol * batch.n_scored
+            evaluate,
+            step,
+            position.reach,
+            self.em.adaptation,
+            self.tol * batch.n_scored,
+            polishing=len(batch.index) > _GROWTH**2 * len(self.batches[0]),
         )
         position.mixture = step.mixture
         position.n_iter += 1
