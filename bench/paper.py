@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ AS_PUBLISHED: dict[str, Any] = {"inference": "mean-field", "coupling": "shared"}
 Methods = dict[str, list[Any]]
 
 
+@cache  # fits to one Graph share the mean-field sweeps over it
 def load_all(data: Path) -> dict[str, Any]:
     found: dict[str, Any] = {
         "911": datasets.load_911(data / "911-calls.csv.gz"),
@@ -64,7 +66,7 @@ def methods(sizes: tuple[int, ...] = IDENTITIES) -> Methods:
 
 def scored(chosen: Methods, split: evaluation.Split, graph: Any) -> dict[str, str]:
     """Mean and standard error; * differs from the first row at 5%, and ~ has an unconverged fit."""
-    table = evaluation.multi_split(chosen, split, graph, n_jobs=-1)
+    table = evaluation.multi_split(chosen, split, graph)
     return {
         name: f"{row.score:.3f} ± {row.standard_error:.3f}"
         + " *" * (row.p_value < 0.05)
@@ -95,13 +97,12 @@ def table_1(_: Path) -> Iterator[Row]:
 def figure_3(_: Path) -> Iterator[Row]:
     """The paper draws one data set; this is the mean gain over MLE-Com on ten."""
     sizes, gains = (1, 3, 6, 10), {}
+    drawn = [datasets.make_paper_synthetic(random_state=seed) for seed in range(10)]
     for count in sizes:
         chosen = {name: group for name, group in methods((count,)).items() if "our inf" not in name}
         tables = [
-            evaluation.multi_split(
-                chosen, evaluation.split_last(data.events), data.graph, n_jobs=-1
-            )
-            for data in (datasets.make_paper_synthetic(random_state=seed) for seed in range(10))
+            evaluation.multi_split(chosen, evaluation.split_last(data.events), data.graph)
+            for data in drawn
         ]
         gains[count] = sum(table["gain"] for table in tables) / len(tables)
     figure, ax = plt.subplots(figsize=(8, 4.5), layout="constrained")
@@ -160,7 +161,7 @@ def seeds(data: Path) -> Iterator[Row]:
         split, row = evaluation.split_last(one.events), {"data": name}
         for rule in (*RULES.values(), "bayes"):
             models = candidates(ch.Harmless(6, adaptation=rule), random_state=range(10))
-            table = evaluation.compare([ch.Hawkes(), *models], split, one.graph, n_jobs=-1)
+            table = evaluation.compare([ch.Hawkes(), *models], split, one.graph)
             gains = table["gain"].to_numpy()[1:]
             assert np.isfinite(gains).all()
             row[rule] = f"{gains.min():.3f} to {gains.max():.3f}"

@@ -90,3 +90,14 @@ def test_a_complete_graph_keeps_probabilities_valid(people):
     model = ch.Harmless(2).fit(people.events.select(range(30)), np.nonzero(np.ones((30, 30))))
     assert ((model.block_ >= 0) & (model.block_ <= 1)).all()
     assert model.membership_.sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("batch_size", [None, 100])
+def test_an_earlier_fit_to_the_same_graph_changes_no_result(people, batch_size):
+    edges = people.graph.to_frame()
+    used, fresh = (ch.Graph(edges["source"], edges["target"]) for _ in range(2))
+    model = ch.Harmless(adaptation="maml", inference="mean-field", batch_size=batch_size)
+    for other in ({"eta": 0.1}, {"alpha": 1.0}, {"random_state": 3}):
+        model.clone().set_params(**other).fit(people.events, used)
+    expected = model.fit(people.events, fresh).membership_
+    assert np.array_equal(model.fit(people.events, used).membership_, expected)

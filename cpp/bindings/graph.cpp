@@ -70,7 +70,7 @@ struct PairArguments {
       : expected_log(
             Input<double>("expected_log", expected_log_in, {n_nodes, kAny}).within(-kLargest, 0)),
         n(check_communities(expected_log.shape(1))) {
-    log_block = Input<double>("log_block", log_block_in, {n, n}).within(-kLargest, 0);
+    log_block = Input<double>("log_block", log_block_in, {n, n}).within(-600, 0);
   }
 
   PairSolver solver() const { return {n, expected_log.data(), log_block.data()}; }

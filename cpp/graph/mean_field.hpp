@@ -7,12 +7,23 @@
 
 namespace cohawkes {
 
-struct PairSolver {
+class PairSolver {
+ public:
   using Row = Vec[kMaxCommunities];
 
-  int n;
-  const double* expected_log;  // E log pi, (N, C)
-  const double* log_block;     // Q, (C, C)
+  // One end of some pairs: exp(E log pi) is `share` times exp(log_total).
+  struct End {
+    Row share;
+    Vec log_total;
+  };
+
+  const int n;
+
+  // expected_log is E log pi, (N, C); log_block is Q, (C, C).
+  PairSolver(int size, const double* expected_log, const double* log_block)
+      : n(size), expected_log_(expected_log), log_block_(log_block) {
+    for (int j = 0; j < n * n; ++j) strongest_ = std::max(strongest_, std::abs(log_block[j]));
+  }
 
   template <class NodeOf>
   void gather(const double* table, NodeOf node, Row& out) const {
@@ -20,46 +31,65 @@ struct PairSolver {
       out[k] = lanes([&](int l) { return table[Index{node(l)} * n + k]; });
   }
 
-  // exp(top) times total.
-  struct Normaliser {
-    Vec top, total;
-  };
-
-  // out = softmax(own + field)
-  Normaliser softmax(const Row& own, const Row& field, Row& out) const {
+  template <class NodeOf>
+  void gather(NodeOf node, End& out) const {
+    gather(expected_log_, node, out.share);
     Vec top = splat(-kInfinity), total{};
-    for (int k = 0; k < n; ++k) top = max(top, out[k] = own[k] + field[k]);
-    for (int k = 0; k < n; ++k) total += out[k] = exp(out[k] - top);
-    const Vec inverse = 1.0 / total;
-    for (int k = 0; k < n; ++k) out[k] *= inverse;
-    return {top, total};
+    for (int k = 0; k < n; ++k) top = max(top, out.share[k]);
+    for (int k = 0; k < n; ++k) total += out.share[k] = exp(out.share[k] - top);
+    for (int k = 0; k < n; ++k) out.share[k] /= total;
+    out.log_total = top + log(total);
   }
 
   // Alternates from the given psi, and returns the pairs' terms of the ELBO.
-  Vec solve(const Row& sender, const Row& receiver, Row& phi, Row& psi) const {
+  Vec solve(const End& sender, const End& receiver, Row& phi, Row& psi) const {
     Row on_sender, on_receiver, next;
     for (int iteration = 1;; ++iteration) {
       multiply(psi, n, 1, on_sender);
-      const Normaliser first = softmax(sender, on_sender, phi);
+      const Vec first = tilt(sender.share, on_sender, phi);
       multiply(phi, 1, n, on_receiver);
-      const Normaliser second = softmax(receiver, on_receiver, next);
-      Vec change{}, bound = first.top + second.top;
+      const Vec second = tilt(receiver.share, on_receiver, next);
+      Vec change{}, bound = sender.log_total + receiver.log_total;
       for (int k = 0; k < n; ++k) {
         bound -= phi[k] * on_sender[k];
         change = max(change, abs(next[k] - psi[k]));
         psi[k] = next[k];
       }
-      if (!any(change > 1e-7) || iteration == 200) return bound + log(first.total * second.total);
+      // A change in psi reaches phi only through Q.
+      if (!any(change * std::min(strongest_, 1.0) > 1e-7) || iteration == 200) {
+        return bound + log(first * second);
+      }
     }
   }
 
  private:
+  // Within 4e-10 down to -0.25, which covers the non-edges of a sparse graph.
+  static Vec weak_exp(Vec x) {
+    const Vec x2 = x * x, high = (1.0 / 24 + x * (1.0 / 120)) + x2 * (1.0 / 720 + x * (1.0 / 5040));
+    return (1.0 + x) + x2 * ((1.0 / 2 + x * (1.0 / 6)) + x2 * high);
+  }
+
+  // out is share times exp(field), over its sum, which is returned.
+  Vec tilt(const Row& share, const Row& field, Row& out) const {
+    Vec total{};
+    for (int k = 0; k < n; ++k) {
+      total += out[k] = share[k] * (strongest_ > 0.25 ? exp(field[k]) : weak_exp(field[k]));
+    }
+    const Vec inverse = 1.0 / total;
+    for (int k = 0; k < n; ++k) out[k] *= inverse;
+    return total;
+  }
+
   void multiply(const Row& x, int out_stride, int in_stride, Row& out) const {
     for (int k = 0; k < n; ++k) {
-      out[k] = Vec{};
-      for (int l = 0; l < n; ++l) out[k] += log_block[k * out_stride + l * in_stride] * x[l];
+      Vec total{};
+      for (int l = 0; l < n; ++l) total += log_block_[k * out_stride + l * in_stride] * x[l];
+      out[k] = total;
     }
   }
+
+  const double *expected_log_, *log_block_;
+  double strongest_ = 0;
 };
 
 // phi, psi and start have shape (E, C), bound (E,). An edge can have several solutions, so each
@@ -68,11 +98,12 @@ inline void solve_edges(const PairSolver& solver, std::span<const Node> tail,
                         std::span<const Node> head, const double* start, double* phi_out,
                         double* psi_out, double* bound) {
   parallel_ranges(std::ssize(tail), 256, [&](Index from, Index to) {
-    PairSolver::Row sender, receiver, phi, psi;
+    PairSolver::End sender, receiver;
+    PairSolver::Row phi, psi;
     for (Index e = from; e < to; e += kLanes) {
       const auto edge = [&](int l) { return std::min(e + l, to - 1); };
-      solver.gather(solver.expected_log, [&](int l) { return tail[edge(l)]; }, sender);
-      solver.gather(solver.expected_log, [&](int l) { return head[edge(l)]; }, receiver);
+      solver.gather([&](int l) { return tail[edge(l)]; }, sender);
+      solver.gather([&](int l) { return head[edge(l)]; }, receiver);
       solver.gather(start, edge, psi);
       const Vec terms = solver.solve(sender, receiver, phi, psi);
       for (int l = 0; l < kLanes; ++l) {
@@ -99,13 +130,15 @@ inline void solve_non_edges(const PairSolver& solver, const Adjacency& graph,
     const Index from = task * kRows, count = std::min(kRows, n_rows - from);
     std::vector<Vec> row_sums(count * n), pairs(n * n);
     std::vector<Index> cursor(count);
-    PairSolver::Row sender, receiver, phi, psi, start, received;
-    const PairSolver::Row no_field{};
+    std::vector<PairSolver::End> rows(count);
+    for (Index row = 0; row < count; ++row)
+      solver.gather([&](int) { return senders[from + row]; }, rows[row]);
+    PairSolver::End receiver;
+    PairSolver::Row phi, psi, received;
     Vec bound{};
     for (Index c = 0; c < n_columns; c += kLanes) {
       const auto column = [&](int l) { return receivers[std::min(c + l, n_columns - 1)]; };
-      solver.gather(solver.expected_log, column, receiver);
-      solver.softmax(receiver, no_field, start);
+      solver.gather(column, receiver);
       std::fill_n(received, n, Vec{});
       const Vec ids = lanes(column), present = lanes([&](int l) { return c + l < n_columns; });
       for (Index row = 0; row < count; ++row) {
@@ -116,9 +149,8 @@ inline void solve_non_edges(const PairSolver& solver, const Adjacency& graph,
              ++e) {
           counted = ids == double(linked[e]) ? Vec{} : counted;
         }
-        solver.gather(solver.expected_log, [&](int) { return i; }, sender);
-        std::copy_n(start, n, psi);
-        bound += counted * solver.solve(sender, receiver, phi, psi);
+        std::copy_n(receiver.share, n, psi);
+        bound += counted * solver.solve(rows[row], receiver, phi, psi);
         for (int k = 0; k < n; ++k) {
           row_sums[row * n + k] += phi[k] *= counted;
           received[k] += counted * psi[k];

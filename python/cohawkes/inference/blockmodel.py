@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Blockmodel(ABC):
     # The graph's tolerance over the identities': memberships settle far more slowly, and late
     # sweeps hardly move a prediction.
     tolerance_ratio = 100.0
+    # Where fits to the graph alone have ended from this start, if they are worth keeping.
+    settled: dict[Any, Any] | None = None
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.state_names}
 
     @abstractmethod
     def weights(self) -> Floats:

@@ -5,7 +5,9 @@ Pairs are ordered, so an undirected edge counts twice. Update 6 is `mixture.Mixt
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import hashlib
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
@@ -16,6 +18,8 @@ from ..data.graph import Graph
 from .blockmodel import Blockmodel
 
 _EDGE = 1e-12  # keeps log B and log(1 - B) finite
+# The sweeps over the graph alone take most of a fit, and candidate settings share them.
+_SETTLED: WeakKeyDictionary[Graph, dict[bytes, Any]] = WeakKeyDictionary()
 
 
 class _Batch(NamedTuple):
@@ -58,6 +62,8 @@ class MeanFieldBlockmodel(Blockmodel):
         self._update_block(linked, np.outer(total, total) - membership.T @ membership - linked)
         self.counts = np.zeros_like(self.beta)
         self._visit(None)
+        start = hashlib.sha256(self.alpha.tobytes() + self.counts.tobytes()).digest()
+        self.settled = _SETTLED.setdefault(graph, {}).setdefault(start, {})
 
     @property
     def membership(self) -> Floats:  # type: ignore[override]

@@ -7,6 +7,7 @@ fourfold. So there is no step size, and the last passes, over all the data, meas
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -107,11 +108,22 @@ class MetaEM:
         return self._graph_ratio * self.tol
 
     def _fit_graph(self, position: Position) -> None:
-        blockmodel, tolerance = self.coupling.blockmodel, self._graph_tolerance
-        while blockmodel and position.graph_gain > tolerance and position.n_sweeps < self.max_iter:
+        if (blockmodel := self.coupling.blockmodel) is None:
+            return
+        tolerance, settled = (
+            self._graph_tolerance,
+            None if position.n_sweeps else blockmodel.settled,
+        )
+        if settled and (found := settled.get((tolerance, self.max_iter))):
+            position.graph_gain, position.n_sweeps, state = deepcopy(found)
+            vars(blockmodel).update(state)
+        while position.graph_gain > tolerance and position.n_sweeps < self.max_iter:
             position.graph_gain = blockmodel.sweep(None)
             position.n_sweeps += 1
             self._report(position, f"graph, gain {position.graph_gain:.1e}")
+        if settled is not None:
+            reached = position.graph_gain, position.n_sweeps, blockmodel.state()
+            settled[tolerance, self.max_iter] = deepcopy(reached)
         if self.coupling.joint:
             position.graph_gain = np.inf
 
@@ -214,10 +226,7 @@ class MetaEM:
 
     def _report(self, position: Position, status: str) -> None:
         blockmodel = self.coupling.blockmodel
-        names = blockmodel.state_names if blockmodel else ()
-        self.checkpoint.offer(
-            lambda: (position, {name: getattr(blockmodel, name) for name in names})
-        )
+        self.checkpoint.offer(lambda: (position, blockmodel.state() if blockmodel else {}))
         self.progress.step(status)
 
 
