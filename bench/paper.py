@@ -65,11 +65,11 @@ def methods(sizes: tuple[int, ...] = IDENTITIES) -> Methods:
 
 
 def scored(chosen: Methods, split: evaluation.Split, graph: Any) -> dict[str, str]:
-    """Mean and standard error; * differs from the first row at 5%, and ~ has an unconverged fit."""
+    """Mean and standard error; † differs from the first row, and ~ has an unconverged fit."""
     table = evaluation.multi_split(chosen, split, graph)
     return {
         name: f"{row.score:.3f} ± {row.standard_error:.3f}"
-        + " *" * (row.p_value < 0.05)
+        + " †" * (row.p_value < 0.05 and abs(row.gain) >= 0.001)
         + " ~" * (not row.converged)
         for name, row in table.iterrows()
     }
@@ -127,17 +127,16 @@ def table_2(data: Path) -> Iterator[Row]:
 
 
 def table_2_cut_in_time(data: Path) -> Iterator[Row]:
-    """The same subjects and graphs, cut at 0.8; LinkedIn, whose records end early, at 0.2."""
-    return side_by_side(
-        {
-            name: scored(
-                methods(),
-                evaluation.split_time(one.events, 0.2 if name == "LinkedIn" else 0.8),
-                one.graph,
-            )
-            for name, one in load_all(data).items()
-        }
-    )
+    """The same subjects and graphs. LinkedIn's records stop early, so they end at the last job."""
+    columns = {}
+    for name, one in load_all(data).items():
+        split = evaluation.split_time(one.events, 0.8)
+        if name == "LinkedIn":
+            rows = one.events.to_frame()
+            events = ch.Events(rows["time"], rows["sequence"], start=0, end="last")
+            split = evaluation.split_time(events, rows["time"].quantile(0.8))
+        columns[name] = scored(methods(), split, one.graph)
+    return side_by_side(columns)
 
 
 def table_3(data: Path) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Instruction sets, threads, forks, interrupts, checkpoints and clusters."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -97,15 +98,16 @@ def test_an_interrupted_fit_resumes(people, cascades, tmp_path, monkeypatch, sto
             raise KeyboardInterrupt
 
     expected = model.clone().fit_any(events, people.graph)
+    graph = copy.copy(people.graph)  # a fit to the same Graph would skip the mean-field sweeps
     monkeypatch.setattr(checkpoint.Checkpoint, "_WAIT_PER_WRITE", 0)
     monkeypatch.setattr(runtime.Progress, "step", step)
     with pytest.raises(KeyboardInterrupt):
-        model.fit_any(events, people.graph, checkpoint=tmp_path / "state")
+        model.fit_any(events, graph, checkpoint=tmp_path / "state")
     assert (tmp_path / "state").exists() and not hasattr(model, "baseline_")
-    model.fit_any(events, people.graph, checkpoint=tmp_path / "state")
+    model.fit_any(events, graph, checkpoint=tmp_path / "state")
     assert model.score(events) == pytest.approx(expected.score(events), abs=1e-4)
     with pytest.raises(ValueError, match="not written by a fit with these data"):
-        model.fit_any(events.until(5), people.graph, checkpoint=tmp_path / "state")
+        model.fit_any(events.until(5), graph, checkpoint=tmp_path / "state")
 
 
 def test_progress_is_shown(people, capsys):

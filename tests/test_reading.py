@@ -98,3 +98,11 @@ def test_snap_parquet_edges_and_exposure(tmp_path):
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("written", "read"), [(["0.0", "12.0"], [0, 12]), (["1", "1.0"], ["1", "1.0"])]
+)
+def test_whole_labels_saved_as_floats(tmp_path, written, read):
+    (tmp_path / "log.csv").write_text("sequence,time\n" + "".join(f"{x},1\n" for x in written))
+    assert list(ch.read_events(tmp_path / "log.csv").sequences) == read

@@ -34,9 +34,12 @@ def parse_labels(cells: Cells) -> Any:
     values = cells.values
     if not _is_text(values):
         return values.to_pandas()
-    padded = pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1))
+    whole = values
+    if pc.all(pc.ends_with(values, ".0")).as_py():  # as a column of floats is saved
+        whole = pc.utf8_slice_codeunits(values, 0, -2)
+    padded = pc.and_(pc.starts_with(whole, "0"), pc.greater(pc.binary_length(whole), 1))
     plain = not pc.any(pc.or_(padded, pc.starts_with(values, "-0"))).as_py()
-    if plain and (numbers := _cast(values, pa.int64())) is not None:
+    if plain and (numbers := _cast(whole, pa.int64())) is not None:
         return numbers.to_numpy()
     return values.dictionary_encode().to_pandas()
 
