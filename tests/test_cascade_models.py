@@ -148,3 +148,24 @@ def test_future_exposure_changes_the_forecast(coarse_truth):
     usual = coarse_truth.forecast(events, 5).groupby("source")["expected"].sum()
     assert closed["a"] == 0
     assert 0 < closed["b"] < usual["b"]
+
+
+@pytest.mark.parametrize("gate", ["all", "cross"])
+@pytest.mark.parametrize("rank", [1, 2])
+@pytest.mark.parametrize("cut", [10, 11])
+def test_a_source_that_opens_late_gets_no_influence_from_rounding(coarse_truth, gate, rank, cut):
+    late = ch.Exposure(list("aabbcd"), [0, 4, 0, 7, 0, 10], [1, 2, 3, 1, 1, 2])
+    events = coarse_truth.simulate(20, 500, step=1, exposure=late, random_state=0).until(cut)
+    model = ch.CoarseHawkes(rank, gate=gate).fit(events)
+    assert model.converged_
+    assert model.influence_[3] == 0 and model.influence_.max() < 1
+    assert model.log_likelihood(events) <= ch.Hawkes().fit(events).log_likelihood(events) + 1e-3
+
+
+def test_the_bootstrap_doubts_a_source_with_one_event(cascades):
+    rows = cascades.to_frame()
+    events = ch.Events(
+        [*rows["time"], 19.99, 20], [*rows["sequence"], 1, 1], [*rows["source"], "rare", "c"]
+    )
+    rare = ch.CoarseHawkes().fit(events).bootstrap(events, 40).loc["rare"]
+    assert (rare["influence_lower"], rare["rank_upper"]) == (0, 5)

@@ -110,3 +110,27 @@ def test_graph_counts_each_edge_once():
     graph = ch.Graph(["a", "b", "a", "c"], ["b", "a", "b", "c"], nodes=["z"])
     assert (list(graph.nodes), graph.n_edges, graph.n_self_loops) == (["a", "b", "c", "z"], 2, 1)
     assert ch.Graph(["a", "b"], ["b", "a"], directed=True).n_edges == 2
+
+
+def test_daily_bins_cross_a_clock_change():
+    days = pd.date_range("2020-03-01", periods=20, freq="D", tz="America/New_York")
+    events = ch.Events(days, step="1 day")
+    assert list(events.time) == list(range(20))
+    assert list(events.to_frame()["time"]) == list(days)
+    assert ch.Events(days).time[-1] == pytest.approx(19 - 1 / 24)
+
+
+def test_lengths_of_time():
+    clock = ch.Events(pd.to_datetime(["2020-03-01"])).clock
+    assert clock.duration("horizon", "2 weeks") == 14
+    with pytest.raises(ValueError, match="horizon='7' is text without a unit"):
+        clock.duration("horizon", "7")
+
+
+def test_the_advised_step_is_accepted():
+    hours = np.random.default_rng(0).integers(200, size=300)
+    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(hours, unit="h")
+    with pytest.warns(ch.FitWarning, match="rounded") as caught:
+        ch.Hawkes(1.0).fit(ch.Events(times))
+    advised = str(caught[0].message).split("step='")[1].split("'")[0]
+    assert ch.Events(times, step=advised).step == pytest.approx(1 / 24)

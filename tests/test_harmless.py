@@ -2,7 +2,9 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import normalized_mutual_info_score
+from sklearn.utils.validation import check_is_fitted
 
 import cohawkes as ch
 from cohawkes import baselines, datasets, evaluation
@@ -41,6 +43,7 @@ def test_every_form_of_graph_gives_one_fit(people):
         (edges["target"], edges["source"]),
         edges,
         edges.to_numpy(),
+        list(edges.itertuples(index=False)),
         matrix + matrix.T,
         nx.from_pandas_edgelist(edges),
     ]
@@ -106,3 +109,12 @@ def test_baselines_are_what_they_say(people):
     assert tight < loose / 5
     blind = baselines.TwoStep(4).fit(events.until(3), people.graph).membership_
     assert np.array_equal(baselines.TwoStep(4).fit(events, people.graph).membership_, blind)
+
+
+def test_scikit_learn_habits(people, tmp_path):
+    model = ch.Harmless(adaptation="none", random_state=np.random.RandomState(0))
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+    check_is_fitted(model.fit(people.events, people.graph))
+    model.save(tmp_path / "model")
+    assert ch.load(tmp_path / "model").random_state is None

@@ -90,3 +90,14 @@ def test_911(data, tmp_path, capsys):
     assert "22,996 rows" in capsys.readouterr().err
     assert main([*command, "--drop-missing"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 115
+
+
+@pytest.mark.parametrize("year", [1996, 2002, 2004, 2010, 2013])
+def test_acl_before_some_venues_began(data, year):
+    sizes = ch.read_exposure(data / "acl-venue-sizes.csv", "venue", "year")
+    events = ch.read_events(
+        data / "acl-word-events.csv", "year", "word", "venue", step=1, exposure=sizes
+    ).until(year)
+    coarse, vanilla = (kind(decay=0.5).fit(events) for kind in (ch.CoarseHawkes, ch.Hawkes))
+    assert 0 < vanilla.score(events) - coarse.score(events) < 0.2
+    assert coarse.converged_ and coarse.influence_.max() < 5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ..models.hawkes import Hawkes
 from ..models.loading import load
 from ..models.mixture_model import MixtureModel
 from ..models.model import Model
+from ..models.report import FitWarning
 from ..page import write_report
 from ..plots import require_matplotlib
 from .inputs import Inputs, exposure_of
@@ -70,6 +72,8 @@ def evaluate(options: Namespace) -> None:
         f"Nats per event on {split.counts().sum():,} held-out events; gains are over the first row."
     )
     print(table.to_string(float_format="{:.4f}".format, na_rep=""))
+    for name in table.index[~table["converged"]]:
+        warnings.warn(f"{name} did not converge, so its score is unsure", FitWarning, stacklevel=1)
     if options.output:
         write_table(table.reset_index(), options.output)
 

@@ -105,4 +105,8 @@ def exposure_of(options: Namespace, **form: Any) -> Exposure | None:
         name if table.has(name) else role
         for name, role in zip(named, ("source", "time"), strict=True)
     ]
+    if not all(map(table.has, keys)):
+        raise ValueError(
+            f"name the columns of {options.exposure} with --exposure-columns; {table.describe()}"
+        )
     return read_exposure(options.exposure, *keys, **form)

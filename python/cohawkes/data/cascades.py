@@ -20,7 +20,8 @@ def source_codes(events: Events, sources: Labels | None) -> Ints:
     if (codes < 0).any():
         label = show(events.sources[events.source[np.argmin(codes)]])
         raise ValueError(
-            f"events has source {label}, which the model does not know; drop its events, or refit"
+            f"events has source {label}, which the model does not know; drop its events, or refit "
+            "(from_params takes the labels as sources)"
         )
     return codes
 

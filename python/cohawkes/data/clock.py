@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,19 +26,29 @@ UNITS = {
 
 @dataclass(frozen=True)
 class Clock:
-    """Numbers stay as they are; datetimes become a count of `unit` since `origin`."""
+    """Numbers stay as they are; datetimes become a count of `unit` since `origin`.
+
+    With `by_calendar`, a day on which the clocks change counts as 24 hours.
+    """
 
     origin: pd.Timestamp | None = None
     unit: str | None = None
+    by_calendar: bool = False
 
     @classmethod
-    def of(cls, name: str, times: Column, unit: str | None = None) -> Clock:
+    def of(
+        cls, name: str, times: Column, unit: str | None = None, *, binned: bool = False
+    ) -> Clock:
         """The clock that suits a column of times."""
         if unit is not None and unit not in UNITS:
             raise ValueError(f"unit={unit!r} must be one of {', '.join(UNITS)}")
         column = _typed(name, times)
         if isinstance(column, pd.DatetimeIndex):
-            return cls(column.min(), unit or "days")
+            daily = False
+            if binned and column.tz is not None:
+                local = column.tz_localize(None)
+                daily = (local - local.normalize()).nunique() == 1
+            return cls(column.min(), unit or "days", daily)
         if unit is not None:
             raise ValueError(f"unit={unit!r} is for datetimes; numbers keep their own unit")
         return cls()
@@ -54,7 +65,13 @@ class Clock:
                 column = column.tz_localize(self.origin.tz)
             elif column.tz is not None and self.origin.tz is None:
                 raise ValueError(f"{name} has a time zone, but the events' times have none")
-            values = ((column - self.origin) / UNITS[self.unit]).to_numpy(float)
+            origin = self.origin
+            if self.by_calendar:
+                column, origin = (
+                    column.tz_convert(origin.tz).tz_localize(None),
+                    origin.tz_localize(None),
+                )
+            values = ((column - origin) / UNITS[self.unit]).to_numpy(float)
         if len(values) and not -LARGEST_TIME <= values.min() <= values.max() <= LARGEST_TIME:
             row = np.argmin(np.abs(values) <= LARGEST_TIME)
             place = f" in row {row}" if len(values) > 1 else ""
@@ -72,13 +89,19 @@ class Clock:
     def duration(self, name: str, length: Duration) -> float:
         """A positive length of time, in this clock's unit."""
         value = length
+        if isinstance(length, str) and re.fullmatch(r"[\d.\s]+", length):
+            raise ValueError(f"{name}={length!r} is text without a unit; pass a number, or add one")
         if isinstance(length, str | datetime.timedelta | np.timedelta64):
             if self.unit is None:
                 raise ValueError(f"{name}={length!r} must be a number, as the events' times are")
             try:
-                value = pd.Timedelta(length) / UNITS[self.unit]
+                spelled = re.sub(r"(?i)weeks?", "W", length) if isinstance(length, str) else length
+                value = pd.Timedelta(spelled) / UNITS[self.unit]
             except ValueError:
-                raise ValueError(f"{name}={length!r} must be a duration such as '7 days'") from None
+                raise ValueError(
+                    f"{name}={length!r} must be a duration such as '7 days'; months and years are uneven, "
+                    "so give such times as whole numbers"
+                ) from None
         if not isinstance(value, int | float | np.number) or not 0 < float(value) <= LARGEST_TIME:
             raise ValueError(f"{name}={length!r} must be a positive, finite length of time")
         return float(value)
@@ -89,7 +112,17 @@ class Clock:
             return values
         ticks = np.round(values * (UNITS[self.unit] / pd.Timedelta(microseconds=1)))
         ticks = np.where(np.abs(ticks) < 2e17, ticks, np.iinfo(np.int64).min).astype(np.int64)
-        return self.origin + pd.TimedeltaIndex(ticks.view("m8[us]"))
+        elapsed = pd.TimedeltaIndex(ticks.view("m8[us]"))
+        if not self.by_calendar:
+            return self.origin + elapsed
+        local = self.origin.tz_localize(None) + elapsed
+        return local.tz_localize(self.origin.tz, np.ones(len(local), bool), "shift_forward")
+
+    def show_duration(self, length: float) -> str:
+        """As an argument that gives this length again."""
+        if self.unit is None:
+            return f"{length:.12g}"
+        return repr(str((UNITS[self.unit] * float(length)).round("us")).removesuffix(" 00:00:00"))
 
     def show(self, value: float) -> str:
         return str(self.from_floats(np.array([value]))[0])
@@ -101,6 +134,10 @@ def _typed(name: str, times: Column) -> Any:
     kind = column.dtype.kind
     if kind == "M":
         return pd.DatetimeIndex(column)
+    if kind == "m":
+        raise ValueError(
+            f"{name} holds durations; divide them by a unit, as pandas.Timedelta(days=1)"
+        )
     if kind in "iuf" or not len(column):
         return np.asarray(pd.Series(column, copy=False).to_numpy(float, na_value=np.nan))
     content = pd.api.types.infer_dtype(np.asarray(column, object))

@@ -74,7 +74,7 @@ class Events:
         if not len(time) and (end is None or _is_word(end, "last") or _is_word(start, "first")):
             raise ValueError("time holds no events; an empty sequence needs a start and an end")
         sample = time if len(time) else list(dict(end).values()) if _is_mapping(end) else [end]
-        self.clock = Clock.of("time", sample, unit)
+        self.clock = Clock.of("time", sample, unit, binned=step is not None)
         self.step = None if step is None else self.clock.duration("step", step)
         self.exposure = exposure
         times = self.clock.to_floats("time", time)
@@ -113,7 +113,10 @@ class Events:
     ) -> Events:
         """Empty sequences on one window, for a simulation to fill."""
         start, end = (pd.Timestamp(t) if isinstance(t, str) else t for t in (start, end))
-        unit = unit if Clock.of("end", [end]).unit else None
+        dated = Clock.of("end", [end]).unit is not None
+        if dated and Clock.of("start", [start]).unit is None:
+            raise ValueError(f"end={end} is a date, so pass a date as start too")
+        unit = unit if dated else None
         one = cls([], start=start, end=end, step=step, unit=unit)
         result = one._subset(np.zeros(n_sequences, np.int64), np.zeros(n_sequences, np.int64))
         result.sequences, result.sources, result.exposure = (

@@ -66,6 +66,8 @@ class Graph:
             return cls(*graph.T)
         if isinstance(graph, tuple | list | np.ndarray) and len(graph) == 2:
             return cls(*graph)
+        if isinstance(graph, list) and {np.size(edge) for edge in graph} == {2}:
+            return cls([edge[0] for edge in graph], [edge[1] for edge in graph])
         raise TypeError(
             "graph must be a pair of label columns (source, target), a cohawkes.Graph, a SciPy "
             f"sparse matrix or a NetworkX graph, not this {type(graph).__name__}"

@@ -97,7 +97,8 @@ def parse_times(
     _require(
         cells,
         local.notna(),
-        f"is skipped or repeated by a clock change in {timezone}; give its UTC offset",
+        f"is skipped or repeated by a clock change in {timezone}; give UTC offsets, or leave out "
+        "timezone to take the times as written",
     )
     return local
 

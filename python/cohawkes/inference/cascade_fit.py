@@ -135,7 +135,7 @@ class CascadeFitter:
             lambda x: objective.evaluate(objective.unflatten(x, at)),
             lambda x, gradient: objective.curvature(objective.unflatten(x, at), gradient),
             start,
-            objective.limits(len(start)),
+            objective.limits(at),
         )
         return CascadeFit(_normalised(objective.unflatten(found.x, at)), found)
 
@@ -169,9 +169,10 @@ class CascadeFitter:
             probe = widened(sides[0] * side, sides[1] * (1 - side))
             gradient = objective.evaluate(probe)[1]
             step = np.maximum(gradient, 0) / objective.curvature(probe, gradient)
+            step *= objective.limits(probe)[1] > 0
             sides[side] = step[m : m + 2 * m * (rank + 1)].reshape(2, m, rank + 1)[side, :, -1]
         # A Newton step for each entry alone overshoots when all take it.
-        return widened(sides[0], 0.3 * sides[1])
+        return _normalised(widened(sides[0], 0.3 * sides[1]))
 
     def _kernels(self) -> list[tuple[Floats, Floats]]:
         """(decays, shares) to start from: the peaks of a three-parameter model over a grid."""

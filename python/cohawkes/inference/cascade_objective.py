@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import backend
 from .._storage import record
-from .._types import Floats, Ints
+from .._types import Bools, Floats, Ints
 from .timescales import Scales
 
 
@@ -91,6 +91,7 @@ class CascadeObjective:
     l1: float
     l2: float
     _fixed_likelihood: backend.CascadeLikelihood | None = None
+    _informed_sources: tuple[Bools, Bools, Bools] | None = None
 
     @property
     def n_kernel(self) -> int:
@@ -153,11 +154,40 @@ class CascadeObjective:
             at.own[:] -= at.overlap
         return self.with_kernel(at, x[end:])
 
-    def limits(self, size: int) -> tuple[Floats, Floats]:
+    def limits(self, like: CascadeParameters) -> tuple[Floats, Floats]:
+        m, size = len(like.own), len(self.flatten(like))
         lower, upper = np.zeros(size), np.full(size, np.inf)
-        lower[: len(self.cascades.counts)] = self.least_baseline
+        lower[:m] = self.least_baseline
         lower[size - self.n_kernel :], upper[size - self.n_kernel :] = self.kernel_limits()
+        if like.receiver is not None:
+            # The factors need ceilings, as `own` must cancel their product without losing digits.
+            sends, receives, own = self._informed(like)
+            factors = np.r_[sends * max(1e4, self.scales.n_scored), receives * 1e3]
+            upper[m : size - self.n_kernel] = _join(
+                factors.repeat(like.sender.shape[1]), np.where(own, np.inf, 0)
+            )
         return lower, upper
+
+    def _informed(self, like: CascadeParameters) -> tuple[Bools, Bools, Bools]:
+        """By source: could its sender, its receiver and its diagonal have yielded any offspring?
+
+        The others stay at 0, or rounding errors would pass for their slopes.
+        """
+        if self._informed_sources is None:
+            counts = self.cascades.counts
+            even = np.ones((len(counts), 1))
+            # Under a vast baseline no event pulls, which leaves minus the expected offspring.
+            probe = (np.full(len(counts), 1e49), even, (counts > 0)[:, None] * even, even[:, 0])
+            _, sent, received, own = self.likelihood(like).gradient(probe)[1]
+            assert received is not None
+            twice = own if self.gate == "all" else 0
+            noise = 1e-12 * (1 + counts)
+            self._informed_sources = (
+                twice * (counts > 0) - sent[:, 0] > noise * len(counts),
+                (twice - received[:, 0] > 1e-13 * counts.sum()) & (counts > 0),
+                (-own > noise) & (counts > 0),
+            )
+        return self._informed_sources
 
     def evaluate(
         self, at: CascadeParameters, likelihood: backend.CascadeLikelihood | None = None

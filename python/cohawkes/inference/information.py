@@ -34,7 +34,7 @@ def cascade_errors(
 ) -> Floats:
     """Differences the exact gradient. Parameters at a bound are held there."""
     x = objective.flatten(at)
-    lower, upper = objective.limits(len(x))
+    lower, upper = objective.limits(at)
     width = objective.curvature(at, objective.evaluate(at)[1]) ** -0.5
     free = np.flatnonzero((x - lower > 1e-3 * width) & (upper - x > 1e-3 * width))
     if len(free) > MAX_FREE_PARAMETERS:

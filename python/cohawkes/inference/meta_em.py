@@ -27,7 +27,7 @@ _GROWTH = 4
 _SWEEPS_PER_ROUND = 10
 # In nats per subject, gained by the first step that uses the graph.
 _INFORMATIVE_GRAPH = 0.01
-# In nats: what more contagion must gain over a start with less.
+# In nats per identity: what more contagion must gain over a start with less.
 _PRICE_OF_CONTAGION = 2.0
 
 
@@ -139,8 +139,9 @@ class MetaEM:
         if not (starts := self.calmer_starts()):
             return
         best, *others = self._fit_each([*starts, position.mixture], self._first_weights(position))
+        price = _PRICE_OF_CONTAGION * len(position.mixture.identities.mean)
         for step in others:
-            if step.log_likelihood > best.log_likelihood + _PRICE_OF_CONTAGION:
+            if step.log_likelihood > best.log_likelihood + price:
                 best = step
         position.mixture = best.mixture
 

@@ -12,6 +12,7 @@ from .._storage import record
 from .._types import Floats, Ints, Labels
 from ..data.cascades import pack_cascades
 from ..data.events import Events
+from ..data.labels import show
 from ..inference.cascade_objective import CascadeParameters
 from .cascade_rates import Rates
 from .process import EventTerms, Paths, Process, joined_gaps
@@ -63,8 +64,8 @@ class Cascade(Process):
         discrete, seen = events.step is not None, events.lengths > 0
         if discrete and (tied := (when == last) & seen).any():
             raise ValueError(
-                f"times repeats the bin of the last event in row {np.argmax(tied)}; with step, "
-                "score whole bins with log_likelihood(events, since=...)"
+                f"the next event of sequence {show(events.sequences[np.argmax(tied)])} is in the bin of "
+                "its last one; with step, score whole bins: cut in time, and pass since"
             )
         to_last = events.packed.split(last + (discrete & seen), inclusive=not discrete)[0]
         hazard, rate = self._predictor(events, to_last).outlook(when)

@@ -299,12 +299,19 @@ class CascadeModel(Model[Cascade | Univariate]):
             )
         plain = weights is None and not (self.l1 or self.l2)
         count = len(at.own) + self._n_excitation_parameters(events) + objective.n_kernel
+        flags = _boundaries(objective, at, events.sources)
+        if at.receiver is not None:
+            factors = slice(len(at.own), len(at.own) + 2 * at.sender.size)
+            ceiling = objective.limits(at)[1][factors]
+            absurd = at.by_source()["influence"].max() > max(objective.scales.n_scored, 100)
+            if absurd or ((optimum.x[factors] >= ceiling) & (ceiling > 0)).any():
+                flags += ("sender or receiver (grows without limit; set l2)",)
         report = FitReport.of(
             optimum._replace(optimality=optimum.optimality / objective.scales.n_scored),
             self.tol,
             optimum.value + objective.penalty(at),
             n_parameters=count if plain else None,
-            at_boundary=_boundaries(objective, at, events.sources),
+            at_boundary=flags,
         )
         at = at.per(1 / (events.step or 1))
         if objective.decay is None:

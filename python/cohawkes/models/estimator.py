@@ -123,7 +123,7 @@ class Estimator(ABC, Generic[P]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `cohawkes.load`; an earlier file survives any failure."""
         settings = {
-            name: None if isinstance(value, np.random.Generator) else value
+            name: None if isinstance(value, np.random.Generator | np.random.RandomState) else value
             for name, value in self.get_params().items()
         }
         state = {"process": self.process_, "report": self._report, "training": self._training}
@@ -142,6 +142,11 @@ class Estimator(ABC, Generic[P]):
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._process is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
     def _check_fit_events(self, events: Events, *, univariate: bool = False) -> None:
         check_is_events(events)
@@ -198,7 +203,7 @@ def _describe_stop(report: FitReport) -> str:
     measure = f"optimality {report.optimality:.2g}, tolerance {report.tolerance:.2g}"
     if report.converged:
         return f"Converged after {report.n_iter} iterations ({measure})."
-    return f"Not converged after {report.n_iter} iterations ({measure}); raise max_iter."
+    return f"Not converged after {report.n_iter} iterations ({measure}); if max_iter stopped it, raise that."
 
 
 def _describe_fit(report: FitReport, data: TrainingData) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import backend
+from .._options import draw_seed
 from .._types import Floats, Ints
 from ..data.events import Events
 from ..data.graph import Graph
@@ -41,7 +42,9 @@ def fit_population(
     sequences = events.packed
     graph, node = _match_graph(graph if recipe.n_communities else None, events)
     # The fit is repeatable by default; a seed only picks the batches and the spectral start.
-    batch_rng, spectral_rng, pair_rng = np.random.default_rng(recipe.random_state or 0).spawn(3)
+    seed = recipe.random_state or 0
+    seed = draw_seed(seed) if isinstance(seed, np.random.RandomState) else seed
+    batch_rng, spectral_rng, pair_rng = np.random.default_rng(seed).spawn(3)
     size = recipe.batch_size
     if isinstance(size, str):
         size = max(AUTO_BATCH, AUTO_BATCH_PER_IDENTITY * recipe.n_identities)

@@ -90,10 +90,11 @@ def _describe_rounding(events: Events) -> str | None:
     # Calendar months and years are uneven, so the grid is only roughly regular.
     if not len(gaps) or np.median(gaps) > 2.5 * gaps.min():
         return None
+    step = events.clock.show_duration(gaps.min())
     return (
         f"The times are rounded: {share:.0%} of events tie with the one before, on a grid of about "
-        f"{gaps.min():g}. In continuous time ties cannot excite each other and the fit is wrong; "
-        f"pass step={gaps.min():g} to Events for the discrete-time Hawkes and CoarseHawkes, or use "
+        f"{step}. In continuous time ties cannot excite each other and the fit is wrong; "
+        f"pass step={step} to Events for the discrete-time Hawkes and CoarseHawkes, or use "
         "finer times."
     )
 
