@@ -182,3 +182,16 @@ def test_no_seed_never_repeats_a_path():
 def test_an_explosion_stops_at_the_limit():
     with pytest.raises(ValueError, match="max_events=10000"):
         backend.simulate(1, 2.0, 5, 100, max_events=10_000)
+
+
+@pytest.mark.parametrize("decay", [1e-5, 2.0])
+def test_views_of_one_long_sequence_score_as_they_do_alone(decay):
+    times = np.sort(np.random.default_rng(0).uniform(0, 1000, 20_000).round(2))
+    copies = backend.Sequences(times, start=0, end=1000).take([0] * 5)
+    opens = np.array([0, 300, 100, 100, 700.0])
+    views = copies.split(opens)[1].split(opens + np.array([250, 200, 150, 150, 50]))[0]
+    alone = [backend.hessian(views.take([j]), 5, 0.5, decay) for j in range(5)]
+    for found, parts in zip(
+        backend.hessian(views, 5, 0.5, decay), zip(*alone, strict=True), strict=True
+    ):
+        assert found == pytest.approx(sum(parts), rel=1e-10)

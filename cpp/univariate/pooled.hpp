@@ -58,6 +58,8 @@ class Pooled {
   struct Segment {
     Index sequence;
     Window window;
+    Index origin;    // where its sequence begins
+    bool continues;  // its history is that of the segment before, and the events since
   };
 
   template <class F>
@@ -83,8 +85,12 @@ class Pooled {
       const Index count = n_chunks(whole.n_scored(), kSegment);
       for (Index k = 0; k < count; ++k) {
         Window part = piece(times, whole, k, count);
-        part.begin = k == 0 ? whole.begin : segments.back().window.first;
-        segments.push_back({i, part});
+        // Views of one sequence share its past too, which a slow decay makes long.
+        const Segment* last = segments.empty() ? nullptr : &segments.back();
+        const bool continues = last && last->origin == whole.begin &&
+                               last->window.first <= part.first && last->window.start <= part.start;
+        part.begin = continues ? last->window.first : whole.begin;
+        segments.push_back({i, part, whole.begin, continues});
       }
     }
     openings.resize(segments.size() * n);
@@ -96,7 +102,7 @@ class Pooled {
     });
     for (Index j = n; j < std::ssize(openings); ++j) {
       const Segment &before = segments[j / n - 1], &now = segments[j / n];
-      if (before.sequence != now.sequence) continue;
+      if (!now.continues) continue;
       openings[j] = carry_over(openings[j - n], now.window.start - before.window.start,
                                decay_[j % n], openings[j]);
     }

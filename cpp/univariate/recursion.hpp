@@ -80,18 +80,38 @@ inline void recursion(const Sequences& data, double decay, double* out) {
   parallel_ranges(
       std::max<Index>(std::ssize(data.times) - 1, 0), 1 << 16,
       [&](Index from, Index to) { fill_fades(times, from + 1, to + 1, decay, out + from + 1); });
+  // Events [first, stop) of a sequence that starts at `begin`; `after` is R just after those
+  // before.
+  const auto scan = [&](Index begin, Index first, Index stop, double after) {
+    double before = 0;
+    for (Index j = first; j < stop; ++j) {
+      if (j > begin) after *= out[j];
+      if (j > begin && times[j] > times[j - 1]) before = after;
+      out[j] = before;
+      after += 1;
+    }
+  };
+  constexpr Index kPiece = 1 << 16;
   parallel_ranges(data.size(), 4096, [&](Index from, Index to) {
-    for (Index i = from; i < to; ++i) {
-      const Window& w = data.windows[i];
-      double before = 0, after = 0;
-      for (Index j = w.begin; j < w.stop; ++j) {
-        if (j > w.begin) after *= out[j];
-        if (j > w.begin && times[j] > times[j - 1]) before = after;
-        out[j] = before;
-        after += 1;
-      }
+    for (const Window& w : std::span(data.windows).subspan(from, to - from)) {
+      if (w.stop - w.begin <= kPiece) scan(w.begin, w.begin, w.stop, 0);
     }
   });
+  for (const Window& w : data.windows) {
+    if (w.stop - w.begin <= kPiece) continue;
+    const Index count = n_chunks(w.stop - w.begin, kPiece);
+    const Window whole{w.begin, w.begin, w.stop, times[w.begin], times[w.stop - 1]};
+    std::vector<Window> parts(count);
+    std::vector<Memory<double>> left(count + 1);  // at the start of each part
+    parallel_for(count, [&](Index k) {
+      parts[k] = piece(times, whole, k, count);
+      left[k + 1] = look_back(times, parts[k].first, parts[k].stop, parts[k].end, decay);
+    });
+    for (Index k = 0; k < count; ++k) {
+      left[k + 1] = carry_over(left[k], parts[k].end - parts[k].start, decay, left[k + 1]);
+    }
+    parallel_for(count, [&](Index k) { scan(w.begin, parts[k].first, parts[k].stop, left[k].r); });
+  }
 }
 
 }  // namespace cohawkes
