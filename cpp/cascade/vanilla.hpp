@@ -92,8 +92,10 @@ class VanillaFit {
   void run(double* baseline, double* excitation, PoissonFit::Result* results) const {
     // Targets share a pass over the events while their rows fit in cache. A target's result does
     // not depend on its company, so the groups may depend on the number of threads.
-    const Index room = std::min<Index>(3'000'000 + 4'000'000 * (m_ <= 16),
-                                       data_.n_events() * (m_ + 2) / (2 * max_threads()));
+    // The room grows with large data, or the number of passes would.
+    const Index room =
+        std::min<Index>(std::max<Index>(3'000'000 + 4'000'000 * (m_ <= 16), 8 * data_.n_events()),
+                        data_.n_events() * (m_ + 2) / (2 * max_threads()));
     std::vector<std::vector<Index>> groups;
     std::vector<Index> order(m_);
     std::iota(order.begin(), order.end(), 0);
