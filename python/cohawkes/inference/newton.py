@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats
+from .._types import Bools, Floats
 
 
 class Optimum(NamedTuple):
@@ -49,13 +49,17 @@ def maximise(
         at: Floats, gradient: Floats, hessian: Floats, radius: float
     ) -> tuple[Floats, float]:
         """Holds each parameter that is at a limit, if its slope or the step would pass it."""
-        free, push = np.ones(len(at), bool), gradient
+
+        def blocked(move: Floats) -> Bools:
+            return ((at <= lower) & (move < 0)) | ((at >= upper) & (move > 0))
+
+        free = ~blocked(gradient)
         while True:
-            free &= ~(((at <= lower) & (push < 0)) | ((at >= upper) & (push > 0)))
             push, gain = ascent_step(gradient * free, -hessian * np.outer(free, free), radius)
             push *= free
-            if not (((at <= lower) & (push < 0)) | ((at >= upper) & (push > 0))).any():
+            if not (held := blocked(push)).any():
                 return np.minimum(np.maximum(at + push, lower), upper), gain
+            free &= ~held
 
     x = np.minimum(np.maximum(x, lower), upper)
     found = evaluate(x)

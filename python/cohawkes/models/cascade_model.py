@@ -299,19 +299,12 @@ class CascadeModel(Model[Cascade | Univariate]):
             )
         plain = weights is None and not (self.l1 or self.l2)
         count = len(at.own) + self._n_excitation_parameters(events) + objective.n_kernel
-        flags = _boundaries(objective, at, events.sources)
-        if at.receiver is not None:
-            factors = slice(len(at.own), len(at.own) + 2 * at.sender.size)
-            ceiling = objective.limits(at)[1][factors]
-            absurd = at.by_source()["influence"].max() > max(objective.scales.n_scored, 100)
-            if absurd or ((optimum.x[factors] >= ceiling) & (ceiling > 0)).any():
-                flags += ("sender or receiver (grows without limit; set l2)",)
         report = FitReport.of(
             optimum._replace(optimality=optimum.optimality / objective.scales.n_scored),
             self.tol,
             optimum.value + objective.penalty(at),
             n_parameters=count if plain else None,
-            at_boundary=flags,
+            at_boundary=_boundaries(objective, at, optimum.x, events.sources),
         )
         at = at.per(1 / (events.step or 1))
         if objective.decay is None:
@@ -339,8 +332,9 @@ def _check_weights(events: Events, weights: Column | None) -> Floats | None:
 
 
 def _boundaries(
-    objective: CascadeObjective, at: CascadeParameters, sources: Labels | None
+    objective: CascadeObjective, at: CascadeParameters, x: Floats, sources: Labels | None
 ) -> tuple[str, ...]:
+    """`x` is the optimiser's vector, whose factors are not yet normalised as those of `at` are."""
     flags = []
     slow, fast = objective.decay_limits
     if objective.decay is None and (at.decay.min() < 1.01 * slow or at.decay.max() > 0.99 * fast):
@@ -354,4 +348,10 @@ def _boundaries(
         flags.append(f"baseline (0{named}{f' and {len(silent) - 5:,} more' * (len(silent) > 5)})")
     if at.spread(np.ones(len(at.own))).sum() + at.own.sum() < 1e-7:
         flags.append("excitation (0)")
+    if at.receiver is not None:
+        factors = slice(len(at.own), len(at.own) + 2 * at.sender.size)
+        ceiling = objective.limits(at)[1][factors]
+        absurd = at.by_source()["influence"].max() > max(objective.scales.n_scored, 100)
+        if absurd or ((x[factors] >= ceiling) & (ceiling > 0)).any():
+            flags.append("sender or receiver (grows without limit; set l2)")
     return tuple(flags)
