@@ -17,8 +17,8 @@ import numpy as np
 
 import cohawkes as ch
 from cohawkes import backend
-from cohawkes.data.reading import read_log
 from cohawkes.evaluation import Split, split_time
+from cohawkes.io.reading import read_log
 
 BRANCHING, DECAY = 0.6, 1.5
 ANSWERS = "sx-mathoverflow-a2q.txt"

@@ -12,8 +12,8 @@ import numpy as np
 
 import common
 from cohawkes import backend, datasets
-from cohawkes.data.cascades import pack_cascades
-from cohawkes.inference.adaptation import Bayes
+from cohawkes.cascades.packing import pack_cascades
+from cohawkes.harmless.adaptation import Bayes
 from common import Jobs, Row, best_time
 
 THETA = np.log([[0.2, 0.3, 1], [0.4, 0.6, 2], [1, 0.2, 4]])

@@ -26,9 +26,9 @@ from scipy.optimize import minimize
 import cohawkes as ch
 import common
 from cohawkes import backend, datasets
-from cohawkes.inference.blockmodel import CollapsedBlockmodel
-from cohawkes.inference.meta_em import Coupling
-from cohawkes.inference.mixture import Batch, Mixture, MixtureEM
+from cohawkes.harmless.blockmodel import CollapsedBlockmodel
+from cohawkes.harmless.meta_em import Coupling
+from cohawkes.harmless.mixture import Batch, Mixture, MixtureEM
 from common import BRANCHING, DECAY, Row, best_time, duration, timed
 
 

@@ -5,8 +5,8 @@ from scipy.special import digamma, gammaln
 
 import cohawkes as ch
 import oracles
-from cohawkes.inference.blockmodel import CollapsedBlockmodel
-from cohawkes.inference.mean_field import MeanFieldBlockmodel
+from cohawkes.harmless.blockmodel import CollapsedBlockmodel
+from cohawkes.harmless.mean_field import MeanFieldBlockmodel
 
 
 def small_graph(directed, n=13, size=3):

@@ -6,7 +6,7 @@ import pytest
 import cohawkes as ch
 import oracles
 from cohawkes import backend
-from cohawkes.data.cascades import pack_cascades
+from cohawkes.cascades.packing import pack_cascades
 
 ROWS = [
     (0, -1, 2.0, 1),

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import cohawkes as ch
-from cohawkes.data.cascades import pack_cascades
-from cohawkes.models import resampling
+from cohawkes.cascades import resampling
+from cohawkes.cascades.packing import pack_cascades
 
 EXPOSURE = ch.Exposure(list("aabbbccd"), [0, 8, 0, 5, 9, 2, 15, 0], [1, 2, 1, 0, 1.5, 1, 0.5, 1])
 

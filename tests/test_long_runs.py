@@ -12,7 +12,7 @@ import pytest
 
 import cohawkes as ch
 from cohawkes import backend, datasets, evaluation
-from cohawkes.inference import checkpoint, runtime
+from cohawkes.optimize import checkpoint, runtime
 
 
 @pytest.mark.parametrize(

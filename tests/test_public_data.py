@@ -6,7 +6,7 @@ import pytest
 import cohawkes as ch
 from cohawkes import datasets, evaluation
 from cohawkes.cli import main
-from cohawkes.data.reading import read_log
+from cohawkes.io.reading import read_log
 
 
 @pytest.mark.parametrize("minutes", [1 / 60, 1, 525_960])

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 import oracles
 from cohawkes import backend
-from cohawkes.inference.points import standard_points
+from cohawkes.harmless.points import standard_points
 
 
 @pytest.mark.parametrize(

@@ -6,33 +6,33 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .cascades.coarse import CoarseHawkes as CoarseHawkes
     from .data.events import Events as Events
     from .data.exposure import Exposure as Exposure
     from .data.graph import Graph as Graph
-    from .data.reading import read_events as read_events
-    from .data.reading import read_exposure as read_exposure
-    from .data.reading import read_graph as read_graph
-    from .models.coarse import CoarseHawkes as CoarseHawkes
-    from .models.harmless import Harmless as Harmless
-    from .models.hawkes import Hawkes as Hawkes
-    from .models.loading import load as load
-    from .models.report import FitWarning as FitWarning
-    from .page import write_report as write_report
+    from .estimator.summary import FitWarning as FitWarning
+    from .harmless.estimator import Harmless as Harmless
+    from .hawkes import Hawkes as Hawkes
+    from .io.reading import read_events as read_events
+    from .io.reading import read_exposure as read_exposure
+    from .io.reading import read_graph as read_graph
+    from .loading import load as load
+    from .reporting.page import write_report as write_report
 
 # Imported on first use, so that `import cohawkes.backend` does not load pandas or SciPy.
 _HOMES = {
-    "CoarseHawkes": "models.coarse",
+    "CoarseHawkes": "cascades.coarse",
     "Events": "data.events",
     "Exposure": "data.exposure",
-    "FitWarning": "models.report",
+    "FitWarning": "estimator.summary",
     "Graph": "data.graph",
-    "Harmless": "models.harmless",
-    "Hawkes": "models.hawkes",
-    "load": "models.loading",
-    "read_events": "data.reading",
-    "read_exposure": "data.reading",
-    "read_graph": "data.reading",
-    "write_report": "page",
+    "Harmless": "harmless.estimator",
+    "Hawkes": "hawkes",
+    "load": "loading",
+    "read_events": "io.reading",
+    "read_exposure": "io.reading",
+    "read_graph": "io.reading",
+    "write_report": "reporting.page",
 }
 _SUBMODULES = ("backend", "baselines", "datasets", "evaluation", "plots")
 __all__ = list(_HOMES)

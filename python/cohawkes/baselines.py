@@ -14,13 +14,13 @@ import pandas as pd
 
 from ._options import MAX_GROUPS, check_count, check_number
 from .data.events import Events
-from .inference.adaptation import GradientSteps, Mode
-from .inference.recipe import Recipe
-from .models.gamma_poisson import LARGEST_SHAPE, GammaRates, fit_gamma_rates
-from .models.harmless import Harmless
-from .models.mixture_model import MixtureModel
-from .models.model import Model
-from .models.report import FitReport
+from .estimator.model import Model
+from .estimator.summary import FitReport
+from .harmless.adaptation import GradientSteps, Mode
+from .harmless.estimator import Harmless
+from .harmless.mixture_model import MixtureModel
+from .harmless.recipe import Recipe
+from .pooled.gamma_poisson import LARGEST_SHAPE, GammaRates, fit_gamma_rates
 
 _UNADAPTED = partial(GradientSteps, rule="none", eta=1.0, steps=1, nu=0.0)
 

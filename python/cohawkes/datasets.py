@@ -12,8 +12,8 @@ from ._options import check_count, check_number, check_values, draw_seed
 from ._types import Column, Floats, Ints, Seed
 from .data.events import Events
 from .data.graph import Graph
-from .data.reading import FileFormat, read_log
-from .data.tables import FilePath
+from .io.reading import FileFormat, read_log
+from .io.tables import FilePath
 
 # Baseline, excitation and decay: quiet, bursty, steady, and busy with a long memory.
 BEHAVIOURS = ((0.05, 0.2, 1.0), (0.2, 0.7, 8.0), (0.7, 0.05, 1.0), (0.8, 0.6, 0.5))

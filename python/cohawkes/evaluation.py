@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 
 from ._options import check_count, check_number
-from ._parallel import parallel_map
 from ._types import Floats, Ints, Seed, Time
 from .data.events import Events
-from .models.model import Model
-from .models.report import FitWarning
+from .estimator.model import Model
+from .estimator.summary import FitWarning
+from .optimize.parallel import parallel_map
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ._types import Duration, Floats
+from .cascades.estimator import CascadeModel
 from .data.events import Events
 from .data.graph import Graph
 from .data.labels import locate
-from .models.cascade_model import CascadeModel
-from .models.mixture_model import MixtureModel
-from .models.model import Model
+from .estimator.model import Model
+from .harmless.mixture_model import MixtureModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,16 +12,16 @@ import pandas as pd
 
 from .. import evaluation
 from ..baselines import GammaPoisson
+from ..cascades.estimator import CascadeModel
 from ..datasets import make_communities
-from ..models.cascade_model import CascadeModel
-from ..models.harmless import Harmless
-from ..models.hawkes import Hawkes
-from ..models.loading import load
-from ..models.mixture_model import MixtureModel
-from ..models.model import Model
-from ..models.report import FitWarning
-from ..page import write_report
+from ..estimator.model import Model
+from ..estimator.summary import FitWarning
+from ..harmless.estimator import Harmless
+from ..harmless.mixture_model import MixtureModel
+from ..hawkes import Hawkes
+from ..loading import load
 from ..plots import require_matplotlib
+from ..reporting.page import write_report
 from .inputs import Inputs, exposure_of
 from .outputs import check_outputs, unused_name, write_table
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..baselines import GammaPoisson
+from ..cascades.coarse import CoarseHawkes
 from ..data.events import Events
 from ..data.exposure import Exposure
 from ..data.graph import Graph
-from ..data.reading import FileFormat, read_exposure, read_graph, read_log
+from ..estimator.model import Model
 from ..evaluation import Split
-from ..models.coarse import CoarseHawkes
-from ..models.harmless import Harmless
-from ..models.hawkes import Hawkes
-from ..models.loading import load
-from ..models.model import Model
+from ..harmless.estimator import Harmless
+from ..hawkes import Hawkes
+from ..io.reading import FileFormat, read_exposure, read_graph, read_log
+from ..loading import load
 from .arguments import FORMAT_OPTIONS, MODELS, SETTINGS
 
 _KINDS = dict(zip(MODELS, (Harmless, Hawkes, CoarseHawkes, GammaPoisson), strict=True))

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import atomic_write, check_writable
+from ..io.files import atomic_write, check_writable
 
 
 def check_outputs(options: Namespace) -> None:

@@ -1,0 +1,1 @@
+"""Models of events that spread over shared sources."""

@@ -1,0 +1,162 @@
+"""The coarse cascade model: who leads and who follows, without a parameter for every pair."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .._options import MAX_GROUPS, check_count, check_values, draw_seed
+from .._types import Column, Floats, Seed
+from ..data.events import Events
+from ..hawkes import known_cascade, known_decays
+from ..optimize.parallel import parallel_map
+from .estimator import CascadeModel
+from .fit import CascadeFit, CascadeFitter
+from .objective import CascadeParameters
+from .resampling import Restart
+
+
+class CoarseHawkes(CascadeModel):
+    """The cascade model of `Hawkes`, with a low-rank excitation between sources:
+
+        excitation[u, v] = sender[u] . receiver[v], plus a free diagonal.
+
+    Time and memory grow with events plus sources. Only the product is identified, so read
+    `influence_`, `reception_` and `self_excitation_`, or `ranking()`.
+
+    Parameters
+    ----------
+    rank : int
+    decay : number or list, optional
+        Fixed decays; None learns `n_timescales` of them.
+    gate : {"all", "cross"}
+        Whether an inactive source is silent, or only loses the sender-receiver term.
+    l1, l2 : float
+        Subtracts `l1 * sum(excitation) + l2 / 2 * sum(excitation ** 2)` from the log-likelihood.
+    n_restarts : int
+        Random starts to try besides the one built from the data.
+    n_jobs : int, optional
+        joblib's, for those restarts.
+    random_state : int, optional
+        For those restarts. The default is a fixed seed.
+    tol : float
+        The fit stops once less than this is left to gain, in nats per event.
+    max_iter : int
+    progress : bool, optional
+        By default a long fit shows progress in a terminal or notebook.
+    """
+
+    def __init__(
+        self,
+        rank: int = 1,
+        decay: float | Sequence[float] | None = None,
+        gate: str = "all",
+        *,
+        n_timescales: int = 1,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        n_restarts: int = 0,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        tol: float = 1e-8,
+        max_iter: int = 5000,
+        progress: bool | None = None,
+    ) -> None:
+        self.rank = rank
+        self.decay = decay
+        self.gate = gate
+        self.n_timescales = n_timescales
+        self.l1 = l1
+        self.l2 = l2
+        self.n_restarts = n_restarts
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.tol = tol
+        self.max_iter = max_iter
+        self.progress = progress
+
+    @classmethod
+    def from_params(
+        cls,
+        baseline: Any,
+        sender: Any,
+        receiver: Any,
+        self_excitation: Any,
+        decay: float | Sequence[float],
+        *,
+        sources: Column | None = None,
+        shares: Sequence[float] | None = None,
+        gate: str = "all",
+    ) -> Self:
+        """A model with known parameters; `self_excitation` is the whole diagonal.
+
+        `sender` and `receiver` have shape (sources,) or (sources, rank). The other arguments are
+        as in `Hawkes.from_params`.
+        """
+        rates, diagonal = (
+            check_values("baseline", baseline),
+            check_values("self_excitation", self_excitation),
+        )
+        sent, received = (
+            np.c_[check_values(*named)] for named in (("sender", sender), ("receiver", receiver))
+        )
+        if not (rates.shape == diagonal.shape == sent.shape[:-1] and sent.shape == received.shape):
+            shapes = ", ".join(
+                str(np.shape(x)) for x in (baseline, sender, receiver, self_excitation)
+            )
+            raise ValueError(
+                f"the parameters need one row for each source, but have shapes {shapes}"
+            )
+        own = diagonal - (sent * received).sum(axis=1)
+        if gate == "cross" and (own < -1e-12).any():
+            raise ValueError(
+                f"with gate='cross', self_excitation[{np.argmin(own)}] must be at least sender . receiver"
+            )
+        model = cls(sent.shape[1], decay, gate)
+        factors = (rates, sent, received, np.maximum(own, 0) if gate == "cross" else own)
+        model._process = known_cascade(factors, known_decays(decay), shares, sources, gate)
+        return model
+
+    @property
+    def sender_(self) -> Floats:
+        """(sources, rank)."""
+        return self._cascade().parameters.sender
+
+    @property
+    def receiver_(self) -> Floats:
+        """(sources, rank); after a fit, each column sums to 1."""
+        receiver = self._cascade().parameters.receiver
+        assert receiver is not None
+        return receiver
+
+    def _run(
+        self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None
+    ) -> CascadeFit:
+        if events.sources is None:
+            raise ValueError(
+                "CoarseHawkes needs events with a source column; without one use Hawkes"
+            )
+        check_count("n_restarts", self.n_restarts, 0)
+        return fitter.fit_coarse(check_count("rank", self.rank, high=MAX_GROUPS), start)
+
+    def _restart(self, found: CascadeFit, events: Events, weights: Floats | None) -> CascadeFit:
+        if not self.n_restarts:
+            return found
+        seed, work = (
+            draw_seed(self.random_state or 0),
+            Restart(self, events, weights, found.parameters),
+        )
+        for other in parallel_map(
+            work, [(seed, j) for j in range(self.n_restarts)], self.n_jobs, self.progress
+        ):
+            # Only a clear win counts, or the seed would choose among equal optima.
+            if other.optimum.value > found.optimum.value + 1e3 * self.tol * events.n_events:
+                found = other
+        return found
+
+    def _n_excitation_parameters(self, events: Events) -> int:
+        m = 1 if events.sources is None else len(events.sources)
+        rank = min(self.rank, m)
+        return min(m + rank * (2 * m - rank), m * m)

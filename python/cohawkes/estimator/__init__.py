@@ -1,0 +1,1 @@
+"""What every model shares: settings, summary, saving and its answers as tables."""

@@ -1,0 +1,220 @@
+"""The life of a model: settings, fitted state, summary and saving."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ..data.events import Events
+from ..io import archive
+from ..prediction.process import Process
+from .summary import FitReport, FitWarning, Summary, TrainingData
+
+P = TypeVar("P", bound=Process)
+
+
+class NotFittedError(ValueError, AttributeError):
+    """The model has no parameters yet."""
+
+
+class Estimator(ABC, Generic[P]):
+    """Follows scikit-learn's conventions, without needing it."""
+
+    _process: P | None = None
+    _report: FitReport | None = None
+    _training: TrainingData | None = None
+
+    @abstractmethod
+    def _parameter_table(self) -> pd.DataFrame:
+        """The body of `summary()`."""
+
+    def fit_any(self, events: Events, graph: Any, **options: Any) -> Self:
+        """`fit` with one signature for every model; those that use no graph ignore it."""
+        fit = self.fit  # type: ignore[attr-defined]
+        return (
+            fit(events, graph, **options)
+            if "graph" in inspect.signature(fit).parameters
+            else fit(events, **options)
+        )
+
+    def _summary_lines(self) -> list[str]:
+        return []
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params()
+        for name in params.keys() - known.keys():
+            raise ValueError(f"{type(self).__name__} has no setting {name!r}: {', '.join(known)}")
+        vars(self).update(params)
+        return self
+
+    def clone(self) -> Self:
+        """An unfitted model with the same settings."""
+        return type(self)(**self.get_params())
+
+    @property
+    def process_(self) -> P:
+        if self._process is None:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._process
+
+    @property
+    def report_(self) -> FitReport:
+        """How the fit went."""
+        if self._report is None:
+            raise NotFittedError(f"this {type(self).__name__} was not fitted to events; call fit")
+        return self._report
+
+    @property
+    def unit_(self) -> str | None:
+        """The unit of the rates, if the model was fitted to datetimes."""
+        return self._training.unit if self._training else None
+
+    @property
+    def converged_(self) -> bool:
+        return self.report_.converged
+
+    @property
+    def n_iter_(self) -> int:
+        return self.report_.n_iter
+
+    @property
+    def at_boundary_(self) -> tuple[str, ...]:
+        """The parameters that ended at a limit of their range."""
+        return self.report_.at_boundary
+
+    @property
+    def branching_ratio_(self) -> float:
+        """The spectral radius of the excitation; the largest one, if there are several."""
+        return self.process_.branching_ratio()
+
+    @property
+    def explosive_(self) -> bool:
+        return self.branching_ratio_ >= 1
+
+    @property
+    def aic_(self) -> float:
+        return self._information_criterion(bayesian=False)
+
+    @property
+    def bic_(self) -> float:
+        return self._information_criterion(bayesian=True)
+
+    def summary(self) -> Summary:
+        """The parameters as a DataFrame, which prints with the data, windows and flags above it."""
+        table = Summary(self._parameter_table())
+        lines = [repr(self)]
+        if self._report is not None and self._training is not None:
+            lines += _describe_fit(self._report, self._training)
+        lines += self._summary_lines()
+        if self.explosive_:
+            lines.append(f"Explosive: the branching ratio is {self.branching_ratio_:.4g}.")
+        table.lines = tuple(lines)
+        return table
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model for `cohawkes.load`; an earlier file survives any failure."""
+        settings = {
+            name: None if isinstance(value, np.random.Generator | np.random.RandomState) else value
+            for name, value in self.get_params().items()
+        }
+        state = {"process": self.process_, "report": self._report, "training": self._training}
+        archive.write(path, {"model": type(self).__name__, "settings": settings, **state})
+
+    def __repr__(self) -> str:
+        changed = []
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            value = getattr(self, name)
+            if type(value) is not type(parameter.default) or value != parameter.default:
+                changed.append(f"{name}={'...' if np.ndim(value) > 1 else repr(value)}")
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def _repr_html_(self) -> str | None:
+        return None if self._process is None else self.summary()._repr_html_()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._process is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+    def _check_fit_events(self, events: Events, *, univariate: bool = False) -> None:
+        check_is_events(events)
+        if univariate and (events.sources is not None or events.step is not None):
+            raise ValueError(
+                f"{type(self).__name__} takes events in continuous time and without sources; "
+                "drop source and step, or use Hawkes or CoarseHawkes"
+            )
+        if not events.n_scored():
+            raise ValueError(
+                "events has no event to fit: by default each sequence's first event is history; "
+                "pass a start to score those too"
+            )
+        if not (events.packed.end > events.packed.start).any():
+            raise ValueError("every window of events has length 0; pass a later end")
+
+    def _finish_fit(self, events: Events, process: P, report: FitReport) -> Self:
+        """Keep a fit's result. Nothing is changed before this, so a failed fit loses nothing."""
+        training = TrainingData.of(events)
+        self._process, self._report, self._training = process, report, training
+        if training.rounding:
+            warnings.warn(training.rounding, FitWarning, stacklevel=3)
+        if not report.converged:
+            warnings.warn(_describe_stop(report), FitWarning, stacklevel=3)
+        return self
+
+    def _information_criterion(self, *, bayesian: bool) -> float:
+        report = self.report_
+        if report.n_parameters is None or self._training is None:
+            raise AttributeError(
+                "AIC and BIC hold only for plain maximum-likelihood fits, without mixtures, "
+                "penalties or weights; compare this model on held-out events"
+            )
+        price = np.log(self._training.n_scored) if bayesian else 2
+        return float(price * report.n_parameters - 2 * report.log_likelihood)
+
+
+def check_is_events(events: object) -> None:
+    if not isinstance(events, Events):
+        raise TypeError(
+            f"events must be a cohawkes.Events, not {type(events).__name__}; "
+            "build one with Events(time, sequence)"
+        )
+
+
+def scale_columns(name: str, by_scale: Any) -> dict[str, Any]:
+    """A table's column for each time scale, numbered only if there are several."""
+    if len(by_scale) == 1:
+        return {name: by_scale[0]}
+    return {f"{name}_{scale}": values for scale, values in enumerate(by_scale)}
+
+
+def _describe_stop(report: FitReport) -> str:
+    measure = f"optimality {report.optimality:.2g}, tolerance {report.tolerance:.2g}"
+    if report.converged:
+        return f"Converged after {report.n_iter} iterations ({measure})."
+    return f"Not converged after {report.n_iter} iterations ({measure}); if max_iter stopped it, raise that."
+
+
+def _describe_fit(report: FitReport, data: TrainingData) -> list[str]:
+    lines = [
+        f"Data: {data.n_scored:,} scored events in {data.n_sequences:,} sequences; "
+        f"rates are per {data.unit.removesuffix('s') if data.unit else 'unit of time'}.",
+        f"Windows: {data.windows}.",
+        f"Log-likelihood: {report.log_likelihood:,.2f} "
+        f"({report.log_likelihood / data.n_scored:.4f} per event).",
+        _describe_stop(report),
+    ]
+    if report.at_boundary:
+        lines.append(f"At a boundary: {', '.join(report.at_boundary)}.")
+    return [*lines, *report.notes, *([data.rounding] if data.rounding else [])]

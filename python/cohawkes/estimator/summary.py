@@ -1,0 +1,119 @@
+"""How a fit went, and the summary that shows it."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from .._types import Floats
+from ..data.events import Events
+from ..io.archive import record
+from ..optimize.newton import Optimum
+
+
+class FitWarning(UserWarning):
+    """A fit ended, but its result should not be trusted as it stands."""
+
+
+@record
+@dataclass(frozen=True)
+class FitReport:
+    """What a fit found out about itself.
+
+    `optimality` is the measure that the fit stops on, in nats per event, and `history` the
+    objective after each iteration. `n_parameters` is None where AIC and BIC are not valid.
+    """
+
+    converged: bool
+    optimality: float
+    tolerance: float
+    n_iter: int
+    history: Floats
+    log_likelihood: float
+    n_parameters: int | None = None
+    at_boundary: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, optimum: Optimum, tolerance: float, log_likelihood: float, **more: Any
+    ) -> FitReport:
+        """From an optimum whose optimality is per event."""
+        optimality, history = float(optimum.optimality), np.array(optimum.history)
+        converged = optimality <= tolerance
+        return cls(
+            converged, optimality, tolerance, optimum.n_iter, history, float(log_likelihood), **more
+        )
+
+
+@record
+@dataclass(frozen=True)
+class TrainingData:
+    """What a model remembers of the events it was fitted to."""
+
+    n_sequences: int
+    n_scored: int
+    windows: str
+    unit: str | None
+    step: float | None
+    has_exposure: bool
+    rounding: str | None
+
+    @classmethod
+    def of(cls, events: Events) -> TrainingData:
+        return cls(
+            events.n_sequences,
+            events.n_scored(),
+            events.describe_windows(),
+            events.clock.unit,
+            events.step,
+            events.exposure is not None,
+            _describe_rounding(events),
+        )
+
+
+def _describe_rounding(events: Events) -> str | None:
+    """A complaint if times that look like bins were given as continuous time."""
+    if events.step is not None or events.n_events - events.n_sequences < 20:
+        return None
+    tied = events.time[1:] == events.time[:-1]
+    between = events.offsets[(events.offsets > 0) & (events.offsets < events.n_events)] - 1
+    tied[between] = False
+    share = np.count_nonzero(tied) / (events.n_events - events.n_sequences)
+    if share < 0.05:
+        return None
+    gaps = np.diff(np.unique(events.time[:: max(1, events.n_events // 100_000)]))
+    # Calendar months and years are uneven, so the grid is only roughly regular.
+    if not len(gaps) or np.median(gaps) > 2.5 * gaps.min():
+        return None
+    step = events.clock.show_duration(gaps.min())
+    return (
+        f"The times are rounded: {share:.0%} of events tie with the one before, on a grid of about "
+        f"{step}. In continuous time ties cannot excite each other and the fit is wrong; "
+        f"pass step={step} to Events for the discrete-time Hawkes and CoarseHawkes, or use "
+        "finer times."
+    )
+
+
+class Summary(pd.DataFrame):  # type: ignore[misc]
+    """A table of parameters that prints with the facts of the fit, `lines`, above it."""
+
+    _metadata: ClassVar[list[str]] = ["lines"]
+    lines: tuple[str, ...] = ()
+
+    def to_string(self, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs:
+            return super().to_string(*args, **kwargs)
+        return repr(self)
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame(self).to_string(float_format="{:.4g}".format, max_rows=60)
+        return "\n".join([*self.lines, "", table])
+
+    def _repr_html_(self) -> str:
+        table = pd.DataFrame(self).to_html(float_format="{:.4g}".format, max_rows=60, border=0)
+        return "".join(f"<div>{html.escape(line)}</div>" for line in self.lines) + table

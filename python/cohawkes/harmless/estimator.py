@@ -1,0 +1,140 @@
+"""HARMLESS: many short sequences and a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from .._options import MAX_GROUPS, check_choice, check_count, check_number, check_timescales
+from .._types import Seed
+from .adaptation import Bayes, GradientSteps
+from .mixture_model import MixtureModel
+from .recipe import Recipe
+
+ADAPTATIONS = ("bayes", "none", "maml", "fomaml", "reptile")
+
+
+class Harmless(MixtureModel):
+    """A mixture of Hawkes processes, adapted to each subject and informed by a graph.
+
+    Subject `i` has memberships `pi_i` (`membership_`), and is linked to `j` with probability
+    `pi_i' B pi_j` (`block_`). It follows identity `k` with probability `(pi_i' C)_k` (`coupling_`),
+    and then has the intensity
+
+        baseline + sum over its earlier events of excitation * decay * exp(-decay * age),
+
+    whose parameters are those of the identity, adapted to the subject.
+
+    Parameters
+    ----------
+    n_identities : int
+    n_communities : int, optional
+        Defaults to `n_identities`.
+    adaptation : {"bayes", "none", "maml", "fomaml", "reptile"}
+        "bayes" gives each subject a posterior; the last three take gradient steps.
+    inference : {"collapsed", "mean-field"}
+        "mean-field" is the paper's, and costs time for every pair of nodes.
+    coupling : {"learned", "shared"}
+        "shared" is the paper's: community `k` is identity `k`.
+    n_timescales : int
+        With more than one, the decays come from the pooled fit and are common to all subjects.
+    batch_size : int, "auto" or None
+        The first mini-batch of subjects; None uses all of them throughout.
+    random_state : int, optional
+        Picks the batches and the spectral start. The default is a fixed seed.
+    decay : number or list, optional
+        Fixed decays.
+    eta, steps, nu : numbers
+        For gradient adaptation: the step, their number (by default 1, and 3 for Reptile), and the
+        weight of the log-barrier. Choose `eta` on held-out events, with `cohawkes.evaluation`.
+    alpha : float
+        The Dirichlet prior on memberships; mean-field inference learns it from this start.
+    degree_corrected : bool
+        Under collapsed inference, scales the chance of an edge by both degrees, so that
+        communities tell who is linked to whom, and not how much.
+    n_points : int
+        Importance points for each subject and identity under "bayes".
+    tol : float
+        The fit stops once an EM step gains less than this, in nats per event.
+    max_iter : int
+    progress : bool, optional
+        By default a long fit shows progress in a terminal or notebook.
+    """
+
+    def __init__(
+        self,
+        n_identities: int = 3,
+        n_communities: int | None = None,
+        adaptation: str = "bayes",
+        inference: str = "collapsed",
+        coupling: str = "learned",
+        n_timescales: int = 1,
+        batch_size: int | str | None = "auto",
+        random_state: Seed = None,
+        *,
+        decay: float | Sequence[float] | None = None,
+        eta: float = 0.02,
+        steps: int | None = None,
+        nu: float = 0.0,
+        alpha: float = 0.1,
+        degree_corrected: bool = True,
+        n_points: int = 64,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_identities = n_identities
+        self.n_communities = n_communities
+        self.adaptation = adaptation
+        self.inference = inference
+        self.coupling = coupling
+        self.n_timescales = n_timescales
+        self.batch_size = batch_size
+        self.random_state = random_state
+        self.decay = decay
+        self.eta = eta
+        self.steps = steps
+        self.nu = nu
+        self.alpha = alpha
+        self.degree_corrected = degree_corrected
+        self.n_points = n_points
+        self.tol = tol
+        self.max_iter = max_iter
+        self.progress = progress
+
+    def _recipe(self) -> Recipe:
+        check_choice("adaptation", self.adaptation, ADAPTATIONS)
+        check_choice("inference", self.inference, ("collapsed", "mean-field"))
+        check_choice("coupling", self.coupling, ("learned", "shared"))
+        n_identities = check_count("n_identities", self.n_identities, high=MAX_GROUPS)
+        n_communities = n_identities
+        if self.n_communities is not None:
+            n_communities = check_count("n_communities", self.n_communities, high=MAX_GROUPS)
+        if self.coupling == "shared" and n_communities != n_identities:
+            raise ValueError("coupling='shared' needs n_communities to equal n_identities")
+        if self.batch_size not in (None, "auto"):
+            check_count("batch_size", self.batch_size)
+        steps = (3 if self.adaptation == "reptile" else 1) if self.steps is None else self.steps
+        gradient_steps = partial(
+            GradientSteps,
+            rule=self.adaptation,
+            eta=check_number("eta", self.eta, positive=True, below=1e6),
+            steps=check_count("steps", steps, high=32),
+            nu=check_number("nu", self.nu, below=1e6),
+        )
+        bayes = partial(Bayes.of, n_points=check_count("n_points", self.n_points, 16, 2048))
+        return Recipe(
+            bayes if self.adaptation == "bayes" else gradient_steps,
+            *check_timescales(self.decay, self.n_timescales),
+            n_identities=n_identities,
+            n_communities=n_communities,
+            inference=self.inference,
+            coupling=self.coupling,
+            alpha=check_number("alpha", self.alpha, positive=True),
+            degree_corrected=bool(self.degree_corrected),
+            batch_size=self.batch_size,
+            tol=check_number("tol", self.tol),
+            max_iter=check_count("max_iter", self.max_iter),
+            random_state=self.random_state,
+            progress=self.progress,
+        )

@@ -1,0 +1,131 @@
+"""What HARMLESS and its baselines share: one way to fit, and the fitted attributes."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._types import Floats
+from ..data.events import Events
+from ..estimator.base import scale_columns
+from ..estimator.model import Model
+from ..optimize.runtime import single_threaded_blas
+from .errors import identity_errors
+from .fit import fit_population
+from .population import Population
+from .recipe import Recipe
+
+
+class MixtureModel(Model[Population]):
+    @abstractmethod
+    def _recipe(self) -> Recipe:
+        """The checked settings."""
+
+    def fit(
+        self, events: Events, graph: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
+        """Fit to the events, and to a graph over their sequences if the model uses one.
+
+        `graph` is a pair of label columns (undirected), a `Graph`, a NetworkX graph, or a SciPy
+        sparse matrix in the order of `events.sequences`. With `checkpoint`, the fit saves its
+        progress to that file, and resumes from it if it exists.
+        """
+        recipe = self._recipe()
+        self._check_fit_events(events, univariate=True)
+        with single_threaded_blas():
+            return self._finish_fit(events, *fit_population(recipe, events, graph, checkpoint))
+
+    @property
+    def baseline_(self) -> Floats:
+        """(identities,). With Bayesian adaptation these are the centres of each identity."""
+        return self.process_.parameters()[:, 0]
+
+    @property
+    def excitation_(self) -> Floats:
+        """(identities,), or (identities, time scales)."""
+        return self._by_scale(0)
+
+    @property
+    def decay_(self) -> Floats:
+        """(identities,), or (identities, time scales)."""
+        return self._by_scale(1)
+
+    @property
+    def membership_(self) -> Floats:
+        """(sequences, communities): pi. Without a graph, the identities stand for communities."""
+        return self.process_.subjects.membership
+
+    @property
+    def responsibility_(self) -> Floats:
+        """(sequences, identities): gamma, the chance that a sequence follows each identity."""
+        return self.process_.subjects.responsibility
+
+    @property
+    def block_(self) -> Floats | None:
+        """(communities, communities): B, the chance of an edge. None without a graph."""
+        return None if (graph := self.process_.communities) is None else graph.block
+
+    @property
+    def coupling_(self) -> Floats | None:
+        """(communities, identities): C, each community's mix. None without a graph."""
+        return None if (graph := self.process_.communities) is None else graph.table
+
+    def subjects(self) -> pd.DataFrame:
+        """Each training sequence's likeliest identity and community, own parameters and shares."""
+        found = self.process_.subjects
+        table = {"identity": found.responsibility.argmax(axis=1)}
+        shares = {"responsibility": found.responsibility}
+        if self.process_.communities is not None:
+            table["community"], shares["membership"] = (
+                found.membership.argmax(axis=1),
+                found.membership,
+            )
+        table |= _parameter_columns(found.parameters)
+        table |= {
+            f"{name}_{k}": x for name, values in shares.items() for k, x in enumerate(values.T)
+        }
+        return pd.DataFrame(table, pd.Index(found.labels, name="sequence", tupleize_cols=False))
+
+    def standard_errors(self, events: Events) -> pd.DataFrame:
+        """Of each identity's parameters, from the subjects' scores on the training events.
+
+        Valid with adaptation "bayes", "none" or "maml", given the memberships, and only while the
+        identities are well apart.
+        """
+        process = self._for(events)
+        with single_threaded_blas():
+            errors = identity_errors(
+                process.adaptation, process.identities, events.packed, process._log_prior(events)
+            )
+        estimates, spreads = (
+            pd.DataFrame(_parameter_columns(x)).stack() for x in (process.parameters(), errors)
+        )
+        table = pd.DataFrame({"estimate": estimates, "standard_error": spreads})
+        return table.rename_axis(["identity", "parameter"]).reset_index()
+
+    def _by_scale(self, part: int) -> Floats:
+        values = np.split(self.process_.parameters()[:, 1:], 2, axis=1)[part]
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    def _parameter_table(self) -> pd.DataFrame:
+        process = self.process_
+        table = {
+            "share": self.responsibility_.mean(axis=0),
+            **_parameter_columns(process.parameters()),
+        }
+        if process.adaptation.learns_spread:
+            table["baseline_spread"] = process.identities.factor[:, 0, 0]
+        return pd.DataFrame(table).rename_axis("identity")
+
+
+def _parameter_columns(parameters: Floats) -> dict[str, Any]:
+    excitation, decay = np.split(parameters[:, 1:], 2, axis=1)
+    return {
+        "baseline": parameters[:, 0],
+        **scale_columns("excitation", excitation.T),
+        **scale_columns("decay", decay.T),
+    }

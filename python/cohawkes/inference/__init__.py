@@ -1,1 +1,0 @@
-"""E and M steps, mini-batches and optimisers, on arrays."""

@@ -1,0 +1,1 @@
+"""What an intensity is made of, and the choice of its parts."""

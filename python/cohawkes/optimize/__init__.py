@@ -1,0 +1,1 @@
+"""Optimisers, and what a long fit needs around it."""

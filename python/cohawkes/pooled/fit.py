@@ -1,0 +1,141 @@
+"""Maximum likelihood for one univariate Hawkes process shared by all sequences."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import backend
+from .._types import Floats
+from ..intensity.scales import Scales, likely_peaks, sample_windows, spread_decays
+from ..optimize.newton import Optimum, maximise
+
+_SEARCH_EVENTS = 32_000
+
+
+class PooledFit(NamedTuple):
+    baseline: float
+    excitation: Floats
+    decay: Floats
+    optimum: Optimum
+    at_boundary: tuple[str, ...]
+
+
+class _Problem:
+    """The log-likelihood in the logs of (baseline, excitations, decays)."""
+
+    def __init__(
+        self,
+        sequences: backend.Sequences,
+        scales: Scales,
+        weights: Floats | None = None,
+        penalty: tuple[float, float] = (0, 0),
+    ) -> None:
+        self.sequences, self.scales, self.weights, self.penalty = (
+            sequences,
+            scales,
+            weights,
+            penalty,
+        )
+
+    def start(self, decay: Floats) -> Floats:
+        return np.log([self.scales.rate / 2, *np.full(len(decay), 0.5 / len(decay)), *decay])
+
+    def limits(self, count: int) -> tuple[Floats, Floats]:
+        rate, (slow, fast) = self.scales.rate, self.scales.decay_limits
+        repeats = [1, count, count]
+        return (
+            np.log([1e-13 * rate, 1e-13, slow]).repeat(repeats),
+            np.log([2 * rate, 1e6, fast]).repeat(repeats),
+        )
+
+    def evaluate(self, x: Floats) -> tuple[float, Floats, Floats]:
+        natural, count = np.exp(x), len(x) // 2
+        excitation = natural[1 : 1 + count]
+        value, gradient, hessian = backend.hessian(
+            self.sequences, natural[0], excitation, natural[1 + count :], weights=self.weights
+        )
+        if any(self.penalty):
+            l1, l2 = self.penalty
+            value -= l1 * excitation.sum() + l2 / 2 * excitation @ excitation
+            gradient[1 : 1 + count] -= l1 + l2 * excitation
+            hessian[1 : 1 + count, 1 : 1 + count] -= l2 * np.eye(count)
+        gradient *= natural
+        return value, gradient, natural[:, None] * hessian * natural + np.diag(gradient)
+
+    def solve(self, x: Floats, tolerance: float, max_iter: int, *, learn_decay: bool) -> Optimum:
+        count = len(x) // 2
+        lower, upper = self.limits(count)
+        if not learn_decay:
+            lower[1 + count :] = upper[1 + count :] = x[1 + count :]
+        return maximise(self.evaluate, x, lower, upper, tolerance, max_iter)
+
+
+def fit_pooled(
+    sequences: backend.Sequences,
+    decay: Floats | None,
+    n_timescales: int,
+    *,
+    weights: Floats | None = None,
+    penalty: tuple[float, float] = (0, 0),
+    tol: float = 1e-11,
+    max_iter: int = 200,
+) -> PooledFit:
+    """`tol` is in nats per event; `penalty` holds the L1 and L2 weights on the excitation."""
+    scales = Scales.of(sequences, weights)
+    problem = _Problem(sequences, scales, weights, penalty)
+    starts = [problem.start(decay)] if decay is not None else _search(problem, n_timescales)
+    optimum = max(
+        (
+            problem.solve(x, tol * scales.n_scored, max_iter, learn_decay=decay is None)
+            for x in starts
+        ),
+        key=lambda found: found.value,
+    )
+    baseline, excitation, found = np.split(np.exp(optimum.x), [1, 1 + n_timescales])
+    slow, fast = scales.decay_limits
+    # A kernel far longer than the windows cannot be told from none, whatever its excitation.
+    seen = excitation * -np.expm1(-found * scales.longest_window)
+    flags = {
+        "baseline (0)": baseline[0] < 1e-7 * scales.rate,
+        "excitation (0)": seen.min() < 1e-4,
+        "decay": decay is None and (found.min() < 1.01 * slow or found.max() > 0.99 * fast),
+    }
+    order = np.argsort(found) if decay is None else np.arange(n_timescales)
+    return PooledFit(
+        float(baseline[0]),
+        excitation[order],
+        found[order] if decay is None else decay,
+        optimum._replace(optimality=optimum.optimality / scales.n_scored),
+        tuple(name for name, flagged in flags.items() if flagged),
+    )
+
+
+def _search(problem: _Problem, count: int) -> list[Floats]:
+    """The likelihood has several peaks in the decay: find, on a sample, those that could be best."""
+    sample = problem
+    if problem.weights is None and not any(problem.penalty):
+        sample = _Problem(sample_windows(problem.sequences, _SEARCH_EVENTS), problem.scales)
+    sampled = sample.sequences is not problem.sequences
+    grid = problem.scales.decay_grid(4.0 if sampled else 3.0)
+    if count > 1:
+        on_grid = sample.solve(sample.start(grid), 0.05, 30, learn_decay=False)
+        mass = np.exp(on_grid.x[1 : 1 + len(grid)])
+        starts = [sample.start(decays) for decays in spread_decays(grid, mass, count)]
+    else:
+        tolerance, max_iter = (1.0, 3) if sampled else (0.01, 12)
+        profile = [
+            sample.solve(sample.start(grid[[j]]), tolerance, max_iter, learn_decay=False)
+            for j in range(len(grid))
+        ]
+        height = np.array([found.value + found.optimality for found in profile])
+        starts = [profile[j].x for j in likely_peaks(height)]
+    if not sampled:
+        return starts
+    peaks = sorted(
+        (sample.solve(x, 0.01, 50, learn_decay=True) for x in starts), key=lambda peak: -peak.value
+    )
+    # Within this many nats on the sample, the whole data could prefer another peak.
+    reach = 10 + 0.002 * _SEARCH_EVENTS
+    return [peak.x for peak in peaks[:3] if peak.value > peaks[0].value - reach]

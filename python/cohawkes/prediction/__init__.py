@@ -1,0 +1,1 @@
+"""What a process with known parameters computes."""
