@@ -108,7 +108,7 @@ class Hawkes(CascadeModel):
         return model
 
     def standard_errors(self, events: Events) -> pd.DataFrame:
-        process = self._for(events)
+        process = self._process_for(events)
         if not isinstance(process, Univariate):
             return super().standard_errors(events)
         table = self._parameter_table().T.rename_axis("parameter").reset_index()
@@ -120,8 +120,8 @@ class Hawkes(CascadeModel):
         errors = standard_errors(-hessian[np.ix_(free, free)], np.eye(len(free))[:, free])
         return table.assign(standard_error=errors)
 
-    def _for(self, events: Events) -> Cascade | Univariate:
-        process = super()._for(events)
+    def _process_for(self, events: Events) -> Cascade | Univariate:
+        process = super()._process_for(events)
         return (
             self._in_bins(process) if isinstance(process, Univariate) and events.step else process
         )

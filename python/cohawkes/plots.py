@@ -79,6 +79,13 @@ def kernel(model: CascadeModel | MixtureModel, *, ax: Axes | None = None) -> Axe
     return ax
 
 
+def part(model: Model[Any], name: str, *, ax: Axes | None = None) -> Axes:
+    """What one of `model.parts_` found: the columns of `model.part_table(name)` over its index."""
+    table, ax = model.part_table(name).select_dtypes("number"), _axes(ax)
+    table.plot(ax=ax, kind="line" if table.index.dtype.kind in "iufM" else "barh", title=name)
+    return ax
+
+
 def qq(model: Model[Any], events: Events, since: Any = None, *, ax: Axes | None = None) -> Axes:
     """Residuals against the unit exponential; a true model follows the diagonal."""
     residuals, ax = np.sort(model.residuals(events, since)), _axes(ax)

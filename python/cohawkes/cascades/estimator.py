@@ -40,6 +40,7 @@ Path = str | os.PathLike[str]
 
 
 class CascadeModel(Model[Cascade | Univariate]):
+    _takes_graph = False
     decay: float | Sequence[float] | None
     n_timescales: int
     gate: str
@@ -58,7 +59,12 @@ class CascadeModel(Model[Cascade | Univariate]):
     def _n_excitation_parameters(self, events: Events) -> int: ...
 
     def fit(
-        self, events: Events, *, weights: Column | None = None, checkpoint: Path | None = None
+        self,
+        events: Events,
+        graph: None = None,
+        *,
+        weights: Column | None = None,
+        checkpoint: Path | None = None,
     ) -> Self:
         """Maximise the likelihood.
 
@@ -66,7 +72,7 @@ class CascadeModel(Model[Cascade | Univariate]):
         sequence. With `checkpoint`, the fit saves its progress to that file, and resumes from it
         if it exists.
         """
-        self._check_fit_events(events)
+        self._check_fit_events(events, graph)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter)
         with single_threaded_blas():
@@ -185,7 +191,7 @@ class CascadeModel(Model[Cascade | Univariate]):
 
         Valid for an unpenalised, unweighted fit to these events; NaN for a parameter at a bound.
         """
-        process = self._for(events)
+        process = self._process_for(events)
         assert isinstance(process, Cascade)
         step, sources = (
             events.step or 1,

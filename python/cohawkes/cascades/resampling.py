@@ -46,7 +46,7 @@ class Refit:
     """Each replicate starts from the fitted model, and has its own seed wherever it runs."""
 
     def __init__(self, model: CascadeModel, events: Events, weights: Floats | None) -> None:
-        model._for(events)
+        model._process_for(events)
         self.model, self.events, self.process = model, events, model._cascade()
         self.weights = np.ones(events.n_sequences) if weights is None else weights
         self.index = pd.Index(self.process.sources, name="source", tupleize_cols=False)

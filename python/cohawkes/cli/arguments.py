@@ -16,7 +16,16 @@ SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "inference": ("--inference", {"help": "harmless: collapsed or mean-field"}),
     "coupling": ("--coupling", {"help": "harmless: learned or shared"}),
     "eta": ("--eta", {"type": float, "help": "harmless: the step of gradient adaptation"}),
-    "n_timescales": ("--timescales", {"type": int, "help": "the number of decays (1)"}),
+    "parts": (
+        "--parts",
+        {
+            "type": lambda text: {"auto": "auto", "none": ()}.get(
+                text, tuple(name.strip() for name in text.split(","))
+            ),
+            "help": "auto (what the data support), none (the plain model), or a list: cycle,age",
+        },
+    ),
+    "n_timescales": ("--timescales", {"type": int, "help": "a fixed number of decays"}),
     "decay": (
         "--decay",
         {

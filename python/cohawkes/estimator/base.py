@@ -15,6 +15,7 @@ from ..data.events import Events
 from ..io import archive
 from ..prediction.process import Process
 from .summary import FitReport, FitWarning, Summary, TrainingData
+from .wording import describe_fit, describe_parts, describe_stop
 
 P = TypeVar("P", bound=Process)
 
@@ -26,6 +27,7 @@ class NotFittedError(ValueError, AttributeError):
 class Estimator(ABC, Generic[P]):
     """Follows scikit-learn's conventions, without needing it."""
 
+    _takes_graph = True
     _process: P | None = None
     _report: FitReport | None = None
     _training: TrainingData | None = None
@@ -34,14 +36,13 @@ class Estimator(ABC, Generic[P]):
     def _parameter_table(self) -> pd.DataFrame:
         """The body of `summary()`."""
 
+    @abstractmethod
+    def fit(self, events: Events, graph: Any = None) -> Self:
+        """Fit to the events, and to a graph if the model takes one."""
+
     def fit_any(self, events: Events, graph: Any, **options: Any) -> Self:
-        """`fit` with one signature for every model; those that use no graph ignore it."""
-        fit = self.fit  # type: ignore[attr-defined]
-        return (
-            fit(events, graph, **options)
-            if "graph" in inspect.signature(fit).parameters
-            else fit(events, **options)
-        )
+        """`fit` for a loop over models: those that take no graph leave it aside."""
+        return self.fit(events, graph if self._takes_graph else None, **options)
 
     def _summary_lines(self) -> list[str]:
         return []
@@ -79,6 +80,30 @@ class Estimator(ABC, Generic[P]):
         return self._training.unit if self._training else None
 
     @property
+    def parts_(self) -> tuple[str, ...]:
+        """The names of the parts that the fit kept; empty for a plain model."""
+        return tuple(self.process_.part_tables())
+
+    def part_table(self, name: str) -> pd.DataFrame:
+        """What one part of the model found, such as the daily rhythm.
+
+        Parameters
+        ----------
+        name : str
+            One of `parts_`.
+
+        Returns
+        -------
+        DataFrame
+            The numbers that `plots.part` draws.
+        """
+        tables = self.process_.part_tables()
+        if name not in tables:
+            kept = f"it has {', '.join(tables)}" if tables else "it is a plain model"
+            raise ValueError(f"the model has no part {name!r}; {kept}")
+        return tables[name].copy()
+
+    @property
     def converged_(self) -> bool:
         return self.report_.converged
 
@@ -113,7 +138,8 @@ class Estimator(ABC, Generic[P]):
         table = Summary(self._parameter_table())
         lines = [repr(self)]
         if self._report is not None and self._training is not None:
-            lines += _describe_fit(self._report, self._training)
+            lines += describe_fit(self._report, self._training)
+        lines += describe_parts(self.parts_, self._report, self._training)
         lines += self._summary_lines()
         if self.explosive_:
             lines.append(f"Explosive: the branching ratio is {self.branching_ratio_:.4g}.")
@@ -148,8 +174,14 @@ class Estimator(ABC, Generic[P]):
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
-    def _check_fit_events(self, events: Events, *, univariate: bool = False) -> None:
+    def _check_fit_events(
+        self, events: Events, graph: Any = None, *, univariate: bool = False
+    ) -> None:
         check_is_events(events)
+        if graph is not None and not self._takes_graph:
+            raise TypeError(
+                f"{type(self).__name__} takes no graph; use Harmless, or pass weights by keyword"
+            )
         if univariate and (events.sources is not None or events.step is not None):
             raise ValueError(
                 f"{type(self).__name__} takes events in continuous time and without sources; "
@@ -170,7 +202,7 @@ class Estimator(ABC, Generic[P]):
         if training.rounding:
             warnings.warn(training.rounding, FitWarning, stacklevel=3)
         if not report.converged:
-            warnings.warn(_describe_stop(report), FitWarning, stacklevel=3)
+            warnings.warn(describe_stop(report), FitWarning, stacklevel=3)
         return self
 
     def _information_criterion(self, *, bayesian: bool) -> float:
@@ -197,24 +229,3 @@ def scale_columns(name: str, by_scale: Any) -> dict[str, Any]:
     if len(by_scale) == 1:
         return {name: by_scale[0]}
     return {f"{name}_{scale}": values for scale, values in enumerate(by_scale)}
-
-
-def _describe_stop(report: FitReport) -> str:
-    measure = f"optimality {report.optimality:.2g}, tolerance {report.tolerance:.2g}"
-    if report.converged:
-        return f"Converged after {report.n_iter} iterations ({measure})."
-    return f"Not converged after {report.n_iter} iterations ({measure}); if max_iter stopped it, raise that."
-
-
-def _describe_fit(report: FitReport, data: TrainingData) -> list[str]:
-    lines = [
-        f"Data: {data.n_scored:,} scored events in {data.n_sequences:,} sequences; "
-        f"rates are per {data.unit.removesuffix('s') if data.unit else 'unit of time'}.",
-        f"Windows: {data.windows}.",
-        f"Log-likelihood: {report.log_likelihood:,.2f} "
-        f"({report.log_likelihood / data.n_scored:.4f} per event).",
-        _describe_stop(report),
-    ]
-    if report.at_boundary:
-        lines.append(f"At a boundary: {', '.join(report.at_boundary)}.")
-    return [*lines, *report.notes, *([data.rounding] if data.rounding else [])]

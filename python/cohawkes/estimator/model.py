@@ -34,11 +34,11 @@ class Model(Estimator[P]):
 
     def log_likelihood(self, events: Events, since: Time = None) -> float:
         """The total log-density of the events; with `since`, of those from then on, given the past."""
-        return self._for(events).total_log_likelihood(events, _since(events, since))
+        return self._process_for(events).total_log_likelihood(events, _since(events, since))
 
     def sequence_scores(self, events: Events, since: Time = None) -> pd.Series:
         """`log_likelihood`, sequence by sequence."""
-        scores = self._for(events).log_likelihood(events, _since(events, since))
+        scores = self._process_for(events).log_likelihood(events, _since(events, since))
         return pd.Series(scores, _sequence_index(events), name="log_likelihood")
 
     def score(self, events: Events, since: Time = None) -> float:
@@ -54,7 +54,7 @@ class Model(Estimator[P]):
         `times` has one entry for each of `events.sequences`, or is a mapping or Series by
         sequence, as `Events.hold_out_last` returns. The result is in the order of `times`.
         """
-        process = self._for(events)
+        process = self._process_for(events)
         index, column = events.per_sequence(
             "times", pd.Series(times) if isinstance(times, Mapping) else times
         )
@@ -78,7 +78,7 @@ class Model(Estimator[P]):
         *,
         level: float = 0.9,
         exposure: Exposure | None = None,
-        n_paths: int = 1000,
+        n_paths: int | None = None,
         random_state: Seed = 0,
     ) -> pd.DataFrame:
         """Counts within `horizon` of each window's end: sequence, [source,] expected, lower, upper.
@@ -86,26 +86,34 @@ class Model(Estimator[P]):
         `lower` and `upper` are whole counts, from `n_paths` simulated paths, that hold at least
         the share `level`. `exposure` replaces the events' own for the future.
         """
-        process = self._for(events)
+        process = self._process_for(events)
         _check_rows(events, process.source_labels(), 1, "pass events.select(...)")
         tail = (1 - check_number("level", level, positive=True, below=1)) / 2
-        expected, bounds = process.forecast(
+        expected, bounds, _ = process.counts(
             _with_exposure(events, exposure),
-            events.clock.duration("horizon", horizon),
+            np.array([events.clock.duration("horizon", horizon)]),
             np.array([tail, 1 - tail]),
-            check_count("n_paths", n_paths, high=10**7),
+            None if n_paths is None else check_count("n_paths", n_paths, high=10**7),
             draw_seed(random_state),
+            by_sequence=True,
+            by_source=True,
         )
+        assert bounds is not None
         columns = {"expected": expected, "lower": bounds[..., 0], "upper": bounds[..., 1]}
         return _long_table(
             {"sequence": events.sequences, "source": process.source_labels()}, columns
         )
 
+    def p_alive(self, events: Events) -> pd.Series:
+        """Each subject's chance of not having left for good; 1 unless `dropout` is in `parts_`."""
+        chance = self._process_for(events).p_alive(events)
+        return pd.Series(chance, _sequence_index(events), name="p_alive")
+
     def event_probability(
         self, events: Events, horizon: Duration, *, exposure: Exposure | None = None
     ) -> pd.Series:
         """Each sequence's chance of any event within `horizon` of its window's end."""
-        chance = self._for(events).event_probability(
+        chance = self._process_for(events).event_probability(
             _with_exposure(events, exposure), events.clock.duration("horizon", horizon)
         )
         return pd.Series(chance, _sequence_index(events), name="probability")
@@ -118,7 +126,7 @@ class Model(Estimator[P]):
         exposure: Exposure | None = None,
     ) -> pd.DataFrame:
         """When each sequence's first event after its window falls; inf or NaT if it may never."""
-        process = self._for(events)
+        process = self._process_for(events)
         checked = [check_number("levels", q, positive=True, below=1) for q in np.atleast_1d(levels)]
         waits = process.waiting_time(_with_exposure(events, exposure), np.array(checked))
         times = {
@@ -153,7 +161,7 @@ class Model(Estimator[P]):
         )
         opening = copy.copy(empty)
         opening.end = empty.start - (empty.step or 0)
-        paths = self._for(empty).simulate(
+        paths = self._process_for(empty).simulate(
             opening,
             empty.end - opening.end,
             1,
@@ -174,7 +182,7 @@ class Model(Estimator[P]):
         max_events: int = MAX_EVENTS,
     ) -> pd.DataFrame:
         """Continuations after each window's end: sequence, path, [source,] time."""
-        process = self._for(events)
+        process = self._process_for(events)
         n_paths = check_count("n_paths", n_paths, high=(2**31 - 1) // events.n_sequences)
         paths = process.simulate(
             _with_exposure(events, exposure),
@@ -195,7 +203,7 @@ class Model(Estimator[P]):
         `times` is a column, or a number of points to spread over the windows. After a window's
         end the rate is that given no further event; before its start it is NaN.
         """
-        process = self._for(events)
+        process = self._process_for(events)
         if isinstance(times, int | np.integer):
             grid = np.linspace(events.start.min(), events.end.max(), check_count("times", times))
             grid = np.unique(events.from_core(events.to_core("times", grid, round_up=True)))
@@ -214,7 +222,7 @@ class Model(Estimator[P]):
         `log_density` scores the event and the quiet before it; `background` and `triggered` are
         the chances that it came from the baseline or from an earlier event.
         """
-        terms = self._for(events).event_terms(events, _since(events, since))
+        terms = self._process_for(events).event_terms(events, _since(events, since))
         table = events.to_frame().assign(**terms._asdict(), triggered=1 - terms.background)
         return table[~np.isnan(terms.intensity)].reset_index(drop=True)
 
@@ -224,7 +232,9 @@ class Model(Estimator[P]):
         The rescaled windows are joined end to end, so that censored gaps count in full.
         `random_state` matters only in discrete time, where counts are spread within their bins.
         """
-        return self._for(events).residuals(events, _since(events, since), draw_seed(random_state))
+        return self._process_for(events).residuals(
+            events, _since(events, since), draw_seed(random_state)
+        )
 
     def ks_test(self, events: Events, since: Time = None, *, random_state: Seed = 0) -> KSTest:
         """A Kolmogorov-Smirnov test of the residuals; conservative on the training events."""
@@ -235,7 +245,7 @@ class Model(Estimator[P]):
         distance = float(np.abs(uniform - (np.arange(n) + 0.5) / n).max() + 0.5 / n)
         return KSTest(distance, _ks_pvalue(distance, n), n)
 
-    def _for(self, events: Events) -> P:
+    def _process_for(self, events: Events) -> P:
         """The process, once it is known to suit these events."""
         process = self.process_
         check_is_events(events)

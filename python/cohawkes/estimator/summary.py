@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,6 +26,8 @@ class FitReport:
 
     `optimality` is the measure that the fit stops on, in nats per event, and `history` the
     objective after each iteration. `n_parameters` is None where AIC and BIC are not valid.
+    `gains` holds the nats that each part kept has gained, and `reason` says why the fit stopped,
+    as a clause in lower case.
     """
 
     converged: bool
@@ -37,6 +39,8 @@ class FitReport:
     n_parameters: int | None = None
     at_boundary: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    gains: dict[str, float] = field(default_factory=dict)
+    reason: str = ""
 
     @classmethod
     def of(

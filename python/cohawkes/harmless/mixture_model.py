@@ -96,7 +96,7 @@ class MixtureModel(Model[Population]):
         Valid with adaptation "bayes", "none" or "maml", given the memberships, and only while the
         identities are well apart.
         """
-        process = self._for(events)
+        process = self._process_for(events)
         with single_threaded_blas():
             errors = identity_errors(
                 process.adaptation, process.identities, events.packed, process._log_prior(events)

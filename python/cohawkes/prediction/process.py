@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._types import Floats, Ints, Labels
 from ..data.events import Events
@@ -33,8 +34,22 @@ class Paths(NamedTuple):
     source: Ints | None
 
 
+class Counts(NamedTuple):
+    """Future counts by period. An axis that was summed over has length 1."""
+
+    # (N or 1, periods, M or 1)
+    expected: Floats
+    # By sequence: the shape of `expected`, and then the levels.
+    quantiles: Ints | None
+    # Otherwise: (paths, periods, M or 1), summed over the sequences path by path.
+    totals: Ints | None
+
+
 class Process(ABC):
-    """A point process with known parameters. Subclasses are dataclasses, saved field by field."""
+    """A point process with known parameters.
+
+    The methods that look forward from a window's end accept events that carry `memory`.
+    """
 
     @abstractmethod
     def source_labels(self) -> Labels | None: ...
@@ -54,11 +69,58 @@ class Process(ABC):
     def next_event_log_density(self, events: Events, times: Floats) -> Floats:
         """(N,) log-densities of the next event, at any source, counted from `events.last_time`."""
 
-    @abstractmethod
-    def forecast(
-        self, events: Events, horizon: float, levels: Floats, n_paths: int, seed: int
-    ) -> tuple[Floats, Ints]:
-        """Counts within `horizon` of each window's end: (N, M) means, (N, M, levels) quantiles."""
+    def summarise(self, events: Events) -> Floats:
+        """(N, width): what each sequence's past leaves behind at its window's end.
+
+        It continues from `events.memory` if that is set, and holds ages, never absolute times.
+        """
+        raise ValueError("this model cannot summarise a sequence's past")
+
+    def counts(
+        self,
+        events: Events,
+        edges: Floats,
+        levels: Floats,
+        n_paths: int | None,
+        seed: int,
+        *,
+        by_sequence: bool,
+        by_source: bool,
+    ) -> Counts:
+        """Counts in the periods that close at `edges`, increasing waits from each window's end.
+
+        With `n_paths=None` the process chooses how many paths to draw.
+        """
+        # STOPGAP, until each process has its own: built on `forecast` and `simulate`.
+        forecast, n_paths = self.forecast, n_paths or 1000  # type: ignore[attr-defined]
+        if by_sequence and len(edges) == 1 and (by_source or self.source_labels() is None):
+            expected, bounds = forecast(events, float(edges[0]), levels, n_paths, seed)
+            return Counts(expected[:, None], bounds[:, None], None)
+        means = [forecast(events, float(edge), levels, 1, seed)[0] for edge in edges]
+        expected = np.diff(np.stack(means, axis=1), axis=1, prepend=0)
+        expected = expected if by_sequence else expected.sum(axis=0, keepdims=True)
+        expected = expected if by_source else expected.sum(axis=2, keepdims=True)
+        horizon = np.full(events.n_sequences, edges[-1])
+        paths = self.simulate(events, horizon, n_paths, seed, 200_000_000)
+        group = np.repeat(np.arange(len(paths.offsets) - 1), np.diff(paths.offsets))
+        sequence, path = np.divmod(group, n_paths)
+        period = np.searchsorted(edges[:-1] * (1 + 1e-9), paths.time - events.end[sequence])
+        source = paths.source if by_source and paths.source is not None else 0 * path
+        shape = (n_paths, *expected.shape)
+        cell = np.ravel_multi_index((path, sequence * by_sequence, period, source), shape)
+        drawn = np.bincount(cell, minlength=int(np.prod(shape))).reshape(shape)
+        if not by_sequence:
+            return Counts(expected, None, drawn[:, 0])
+        bounds = np.quantile(drawn, levels, axis=0, method="inverted_cdf")
+        return Counts(expected, np.moveaxis(bounds, 0, -1), None)
+
+    def p_alive(self, events: Events) -> Floats:
+        """(N,) chances that each subject has not left for good by its window's end."""
+        return np.ones(events.n_sequences)
+
+    def part_tables(self) -> dict[str, pd.DataFrame]:
+        """A table for each part kept: its named index is a plot's x axis, its columns the series."""
+        return {}
 
     @abstractmethod
     def event_probability(self, events: Events, horizon: float) -> Floats:
