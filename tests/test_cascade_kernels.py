@@ -182,7 +182,7 @@ def test_simulated_futures_agree_with_the_exact_forecast(variant):
 def test_forecasts_without_a_dense_matrix_agree(monkeypatch, step):
     events, model, _ = make_case(2, "all", step, 2)
     dense = model.forecast(events.until(2.0), 3.0)["expected"].to_numpy()
-    monkeypatch.setattr("cohawkes.models.cascade_rates._DENSE_STATES", 0)
+    monkeypatch.setattr("cohawkes.cascades.rates._DENSE_STATES", 0)
     assert model.forecast(events.until(2.0), 3.0)["expected"].to_numpy() == pytest.approx(
         dense, rel=1e-10
     )

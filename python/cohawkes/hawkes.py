@@ -9,21 +9,24 @@ import numpy as np
 import pandas as pd
 
 from . import backend
-from ._options import check_choice, check_memory, check_number, check_timescales, check_values
-from ._types import Bools, Column, Floats
-from .cascades.estimator import CascadeModel, Path
-from .cascades.fit import CascadeFit, CascadeFitter
+from ._options import check_number, check_values
+from ._types import Column, Floats, Labels
+from .cascades.estimator import CascadeEstimator
+from .cascades.fit import Path
+from .cascades.known import known_cascade, known_decays
 from .cascades.objective import CascadeParameters
 from .cascades.process import Cascade
+from .cascades.settings import Settings, allowed_pairs
 from .data.events import Events
-from .data.labels import encode, locate, show
+from .estimator.base import scale_columns
 from .estimator.summary import FitReport
 from .optimize.information import standard_errors
-from .pooled.fit import fit_pooled
+from .pooled.sequences import fit_sequences
 from .prediction.particles import Univariate
+from .prediction.process import Process
 
 
-class Hawkes(CascadeModel):
+class Hawkes(CascadeEstimator):
     """A Hawkes process shared by all sequences. With sources, source `v` has the intensity
 
         baseline[v] + sum over earlier events at u of excitation[u, v] * decay * exp(-decay * age),
@@ -54,8 +57,9 @@ class Hawkes(CascadeModel):
     def __init__(
         self,
         decay: float | Sequence[float] | None = None,
-        n_timescales: int = 1,
+        n_timescales: int | None = None,
         *,
+        parts: str | Sequence[str] = "auto",
         gate: str = "all",
         l1: float = 0.0,
         l2: float = 0.0,
@@ -66,6 +70,7 @@ class Hawkes(CascadeModel):
     ) -> None:
         self.decay = decay
         self.n_timescales = n_timescales
+        self.parts = parts
         self.gate = gate
         self.l1 = l1
         self.l2 = l2
@@ -120,7 +125,7 @@ class Hawkes(CascadeModel):
         errors = standard_errors(-hessian[np.ix_(free, free)], np.eye(len(free))[:, free])
         return table.assign(standard_error=errors)
 
-    def _process_for(self, events: Events) -> Cascade | Univariate:
+    def _process_for(self, events: Events) -> Process:
         process = super()._process_for(events)
         return (
             self._in_bins(process) if isinstance(process, Univariate) and events.step else process
@@ -130,109 +135,40 @@ class Hawkes(CascadeModel):
         factors = backend.vanilla_factors([process.baseline], [[process.excitation.sum()]])
         return Cascade(None, CascadeParameters(*factors, process.decay, self.shares_), "all")
 
+    def _settings(self, sources: Labels | None) -> Settings:
+        return Settings.of(self, None, allowed=allowed_pairs(self.mask, sources))
+
     def _fit(
         self, events: Events, weights: Floats | None, checkpoint: Path | None
-    ) -> tuple[Cascade | Univariate, FitReport]:
+    ) -> tuple[Process, FitReport]:
+        # In bins, the plain model is exactly a cascade model with one source.
         if events.sources is not None or events.step is not None:
-            _check_fits_in_memory(events)
             return super()._fit(events, weights, checkpoint)
         if self.mask is not None:
             raise ValueError("mask is for pairs of sources, but the events have no sources")
-        decay, count = check_timescales(self.decay, self.n_timescales)
-        l1, l2 = check_number("l1", self.l1), check_number("l2", self.l2)
-        baseline, excitation, decays, optimum, at_boundary = fit_pooled(
-            events.packed,
-            decay,
-            count,
-            weights=weights,
-            penalty=(l1, l2),
+        return fit_sequences(
+            events,
+            weights,
+            decay=self.decay,
+            n_timescales=self.n_timescales,
+            penalty=(check_number("l1", self.l1), check_number("l2", self.l2)),
             tol=self.tol,
             max_iter=self.max_iter,
         )
-        plain = weights is None and not (l1 or l2)
-        return Univariate(baseline, excitation, decays), FitReport.of(
-            optimum,
-            self.tol,
-            optimum.value + l1 * excitation.sum() + l2 / 2 * excitation @ excitation,
-            n_parameters=1 + count * (1 + (decay is None)) if plain else None,
-            at_boundary=at_boundary,
-        )
 
-    def _run(
-        self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None
-    ) -> CascadeFit:
-        return fitter.fit_vanilla(self._allowed(events if start is None else None), start)
+    def _headline(self) -> tuple[Any, Floats, Floats]:
+        """Without sources: the baseline, and by time scale the excitation and the decay."""
+        process = self.process_
+        if isinstance(process, Univariate):
+            return process.baseline, process.excitation, process.decay
+        if isinstance(process, Cascade) and process.sources is None:
+            at = process.parameters
+            return float(at.baseline[0]), at.own[0] * at.shares, at.decay
+        return super()._headline()
 
-    def _n_excitation_parameters(self, events: Events) -> int:
-        allowed = self._allowed(events)
-        return (
-            (1 if events.sources is None else len(events.sources) ** 2)
-            if allowed is None
-            else int(allowed.sum())
-        )
-
-    def _allowed(self, events: Events | None) -> Bools | None:
-        """The mask in the order of the events' sources, or of the fitted ones."""
-        if self.mask is None:
-            return None
-        sources = self.sources_ if events is None else events.sources
-        mask, size = np.asarray(self.mask), 1 if sources is None else len(sources)
-        if isinstance(self.mask, pd.DataFrame) and sources is not None:
-            places = [locate(np.asarray(axis), sources) for axis in self.mask.axes]
-            if min(place.min() for place in places) < 0:
-                raise ValueError(
-                    f"mask lacks source {show(sources[np.argmin(np.minimum(*places))])}"
-                )
-            mask = mask[np.ix_(*places)]
-        if mask.shape != (size, size) or not np.isin(mask, (0, 1)).all():
-            raise ValueError(
-                f"mask must hold booleans in the shape {(size, size)}; its shape is {mask.shape}"
-            )
-        return mask.astype(bool)
-
-
-def known_decays(decay: Any) -> Floats:
-    decays = check_timescales(decay, 1)[0]
-    if decays is None:
-        raise ValueError("decay must be a number or a list of numbers, not None")
-    return decays
-
-
-def known_cascade(
-    factors: tuple[Floats, Floats, Floats | None, Floats],
-    decays: Floats,
-    shares: Any,
-    sources: Column | None,
-    gate: str,
-) -> Cascade:
-    """A cascade process from given parameters, put in the order of its sorted labels."""
-    check_choice("gate", gate, ("all", "cross"))
-    own = factors[3]
-    weights = (
-        np.full(len(decays), 1 / len(decays))
-        if shares is None
-        else check_values("shares", shares, positive=True)
-    )
-    if weights.shape != decays.shape or not np.isclose(weights.sum(), 1):
-        raise ValueError("shares must have one value for each decay, and sum to 1")
-    labels, codes = encode("sources", np.arange(len(own)) if sources is None else sources)
-    if not len(labels) == len(codes) == len(own):
-        raise ValueError(f"sources must hold {len(own)} different labels")
-    return Cascade(
-        labels, CascadeParameters(*factors, decays, weights).take(np.argsort(codes)), gate
-    )
-
-
-def _check_fits_in_memory(events: Events) -> None:
-    """A dozen matrices, and for each thread one target's events by sources."""
-    if events.sources is not None and events.source is not None:
-        m = len(events.sources)
-        busiest = events.n_events
-        if m * busiest > 1e8:
-            busiest = np.sort(np.bincount(events.source))[-backend.get_num_threads() :].sum()
-        what = f"a vanilla fit of {m:,} sources"
-        check_memory(
-            8 * m * (12 * m + int(busiest)),
-            what,
-            "use CoarseHawkes, which grows with events plus sources",
-        )
+    def _parameter_table(self) -> pd.DataFrame:
+        if self.sources_ is not None:
+            return super()._parameter_table()
+        baseline, excitation, decay = self._headline()
+        columns = scale_columns("excitation", excitation) | scale_columns("decay", decay)
+        return pd.DataFrame({"baseline": baseline, **columns}, ["estimate"])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ._types import Duration, Floats
-from .cascades.estimator import CascadeModel
+from .cascades.estimator import CascadeEstimator
 from .data.events import Events
 from .data.graph import Graph
 from .data.labels import locate
@@ -57,7 +57,7 @@ def intensity(
     return _time_axis(ax, events)
 
 
-def kernel(model: CascadeModel | MixtureModel, *, ax: Axes | None = None) -> Axes:
+def kernel(model: CascadeEstimator | MixtureModel, *, ax: Axes | None = None) -> Axes:
     """When an event's direct offspring arrive: their density over the logarithm of the delay."""
     ax = _axes(ax)
     if isinstance(model, MixtureModel):
@@ -229,7 +229,7 @@ def ranking(table: pd.DataFrame, top: int = 25, *, ax: Axes | None = None) -> Ax
     return ax
 
 
-def excitation(model: CascadeModel, top: int = 30, *, ax: Axes | None = None) -> Axes:
+def excitation(model: CascadeEstimator, top: int = 30, *, ax: Axes | None = None) -> Axes:
     """The excitation matrix among the most influential sources."""
     from matplotlib.colors import PowerNorm
 

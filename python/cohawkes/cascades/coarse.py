@@ -8,17 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._options import MAX_GROUPS, check_count, check_values, draw_seed
-from .._types import Column, Floats, Seed
-from ..data.events import Events
-from ..hawkes import known_cascade, known_decays
-from ..optimize.parallel import parallel_map
-from .estimator import CascadeModel
-from .fit import CascadeFit, CascadeFitter
-from .objective import CascadeParameters
-from .resampling import Restart
+from .._types import Column, Floats, Labels, Seed
+from .estimator import CascadeEstimator
+from .known import known_cascade, known_decays
+from .settings import Settings
 
 
-class CoarseHawkes(CascadeModel):
+class CoarseHawkes(CascadeEstimator):
     """The cascade model of `Hawkes`, with a low-rank excitation between sources:
 
         excitation[u, v] = sender[u] . receiver[v], plus a free diagonal.
@@ -54,7 +50,8 @@ class CoarseHawkes(CascadeModel):
         decay: float | Sequence[float] | None = None,
         gate: str = "all",
         *,
-        n_timescales: int = 1,
+        n_timescales: int | None = None,
+        parts: str | Sequence[str] = "auto",
         l1: float = 0.0,
         l2: float = 0.0,
         n_restarts: int = 0,
@@ -68,6 +65,7 @@ class CoarseHawkes(CascadeModel):
         self.decay = decay
         self.gate = gate
         self.n_timescales = n_timescales
+        self.parts = parts
         self.l1 = l1
         self.l2 = l2
         self.n_restarts = n_restarts
@@ -131,32 +129,15 @@ class CoarseHawkes(CascadeModel):
         assert receiver is not None
         return receiver
 
-    def _run(
-        self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None
-    ) -> CascadeFit:
-        if events.sources is None:
+    def _settings(self, sources: Labels | None) -> Settings:
+        if sources is None:
             raise ValueError(
                 "CoarseHawkes needs events with a source column; without one use Hawkes"
             )
-        check_count("n_restarts", self.n_restarts, 0)
-        return fitter.fit_coarse(check_count("rank", self.rank, high=MAX_GROUPS), start)
-
-    def _restart(self, found: CascadeFit, events: Events, weights: Floats | None) -> CascadeFit:
-        if not self.n_restarts:
-            return found
-        seed, work = (
-            draw_seed(self.random_state or 0),
-            Restart(self, events, weights, found.parameters),
+        return Settings.of(
+            self,
+            check_count("rank", self.rank, high=MAX_GROUPS),
+            n_restarts=check_count("n_restarts", self.n_restarts, 0),
+            n_jobs=self.n_jobs,
+            seed=draw_seed(self.random_state or 0),
         )
-        for other in parallel_map(
-            work, [(seed, j) for j in range(self.n_restarts)], self.n_jobs, self.progress
-        ):
-            # Only a clear win counts, or the seed would choose among equal optima.
-            if other.optimum.value > found.optimum.value + 1e3 * self.tol * events.n_events:
-                found = other
-        return found
-
-    def _n_excitation_parameters(self, events: Events) -> int:
-        m = 1 if events.sources is None else len(events.sources)
-        rank = min(self.rank, m)
-        return min(m + rank * (2 * m - rank), m * m)

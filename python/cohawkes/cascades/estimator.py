@@ -2,61 +2,41 @@
 
 from __future__ import annotations
 
-import os
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._options import (
-    check_choice,
     check_count,
     check_memory,
     check_number,
-    check_timescales,
     check_values,
 )
 from .._types import Column, Duration, Floats, Labels, Seed
 from ..data.events import Events
-from ..data.labels import show
 from ..estimator.base import scale_columns
 from ..estimator.model import Model
 from ..estimator.summary import FitReport
-from ..intensity.scales import Scales
-from ..optimize.checkpoint import Checkpoint
-from ..optimize.runtime import Progress, single_threaded_blas
-from ..prediction.particles import Univariate
+from ..optimize.runtime import single_threaded_blas
+from ..prediction.process import Process
 from . import resampling
 from .errors import cascade_errors
-from .fit import CascadeFit, CascadeFitter
-from .objective import CascadeObjective, CascadeParameters
-from .packing import pack_cascades
+from .fit import Path, fit_cascades, make_objective
+from .objective import CascadeParameters
 from .process import Cascade
+from .settings import Settings
 
-Path = str | os.PathLike[str]
 
-
-class CascadeModel(Model[Cascade | Univariate]):
+class CascadeEstimator(Model[Process]):
     _takes_graph = False
-    decay: float | Sequence[float] | None
-    n_timescales: int
-    gate: str
-    l1: float
-    l2: float
     tol: float
     max_iter: int
-    progress: bool | None
 
     @abstractmethod
-    def _run(
-        self, fitter: CascadeFitter, events: Events, start: CascadeParameters | None
-    ) -> CascadeFit: ...
-
-    @abstractmethod
-    def _n_excitation_parameters(self, events: Events) -> int: ...
+    def _settings(self, sources: Labels | None) -> Settings: ...
 
     def fit(
         self,
@@ -88,42 +68,27 @@ class CascadeModel(Model[Cascade | Univariate]):
     @property
     def baseline_(self) -> Any:
         """(sources,) rates, per unit of size where there is exposure; a number without sources."""
-        process = self.process_
-        if isinstance(process, Univariate):
-            return process.baseline
-        return (
-            process.parameters.baseline
-            if process.sources is not None
-            else float(process.parameters.baseline[0])
-        )
+        return self._headline()[0]
 
     @property
     def excitation_(self) -> Any:
         """(sources, sources), from row to column; without sources, a number or one per time scale."""
-        process = self.process_
-        if isinstance(process, Univariate):
-            return _single(process.excitation)
-        at = process.parameters
+        if self.sources_ is None:
+            return _single(self._headline()[1])
+        at = self._cascade().parameters
         check_memory(8 * len(at.own) ** 2, "the excitation matrix", "use influence_ and reception_")
-        return (
-            at.matrix() if process.sources is not None else _single(at.matrix()[0, 0] * at.shares)
-        )
+        return at.matrix()
 
     @property
     def decay_(self) -> Any:
         """A number, or one for each time scale."""
-        process = self.process_
-        return _single(
-            process.decay if isinstance(process, Univariate) else process.parameters.decay
-        )
+        return _single(self._headline()[2])
 
     @property
     def shares_(self) -> Floats:
         """The share of the offspring on each time scale."""
-        process = self.process_
-        if isinstance(process, Cascade):
-            return process.parameters.shares
-        return (process.excitation + 1e-300) / (process.excitation + 1e-300).sum()
+        by_scale = self._headline()[1] + 1e-300
+        return by_scale / by_scale.sum()
 
     @property
     def influence_(self) -> Floats:
@@ -163,7 +128,7 @@ class CascadeModel(Model[Cascade | Univariate]):
         Pass the events and weights that the model was fitted to. `n_jobs` is joblib's.
         """
         level = check_number("level", level, positive=True, below=1)
-        refit = resampling.Refit(self, events, _check_weights(events, weights))
+        refit = self._refit(events, weights)
         return self.ranking().join(refit.bootstrap(n_replicates, level, n_jobs, random_state))
 
     def permutation_test(
@@ -181,7 +146,7 @@ class CascadeModel(Model[Cascade | Univariate]):
         Refits after shuffling sources among all the events of each bin. Continuous time is cut into
         spans of length `within`, by default 50 of equal count.
         """
-        refit = resampling.Refit(self, events, _check_weights(events, weights))
+        refit = self._refit(events, weights)
         return self.ranking().join(
             refit.permutation_test(n_replicates, within, n_jobs, random_state)
         )
@@ -209,7 +174,10 @@ class CascadeModel(Model[Cascade | Univariate]):
                 | (scale_columns("share", at.shares) if len(at.shares) > 1 else {})
             )
 
-        at, objective = process.parameters.per(step), self._objective(events, process.sources, None)
+        at, objective = (
+            process.parameters.per(step),
+            make_objective(self._settings(process.sources), events, process.sources, None),
+        )
         with single_threaded_blas():
             errors = cascade_errors(
                 objective,
@@ -227,21 +195,26 @@ class CascadeModel(Model[Cascade | Univariate]):
         table = table.astype({"estimate": float}).assign(standard_error=errors)
         return table.drop(columns=["source", "target"]) if process.sources is None else table
 
-    def _restart(self, found: CascadeFit, events: Events, weights: Floats | None) -> CascadeFit:
-        return found
-
     def _cascade(self) -> Cascade:
         process = self.process_
         if not isinstance(process, Cascade) or process.sources is None:
             raise AttributeError("this model has no sources; fit it to events with a source column")
         return process
 
+    def _headline(self) -> tuple[Any, Floats, Floats]:
+        """The baseline, and by time scale the offspring (in any unit, with sources) and the decay."""
+        at = self._cascade().parameters
+        return at.baseline, at.shares, at.decay
+
+    def _refit(self, events: Events, weights: Column | None) -> resampling.Refit:
+        self._process_for(events)
+        process = self._cascade()
+        return resampling.Refit(
+            self._settings(process.sources), process, events, _check_weights(events, weights)
+        )
+
     def _parameter_table(self) -> pd.DataFrame:
-        if self.sources_ is not None:
-            return self.ranking()
-        columns = scale_columns("excitation", np.atleast_1d(self.excitation_))
-        columns |= scale_columns("decay", np.atleast_1d(self.decay_))
-        return pd.DataFrame({"baseline": self.baseline_, **columns}, ["estimate"])
+        return self.ranking()
 
     def _summary_lines(self) -> list[str]:
         if self.sources_ is None:
@@ -254,69 +227,10 @@ class CascadeModel(Model[Cascade | Univariate]):
             + "."
         ]
 
-    def _objective(
-        self, events: Events, sources: Labels | None, weights: Floats | None
-    ) -> CascadeObjective:
-        check_choice("gate", self.gate, ("all", "cross"))
-        decay, count = check_timescales(self.decay, self.n_timescales)
-        return CascadeObjective(
-            pack_cascades(events, sources, self.gate, weights=weights),
-            Scales.of(events.packed, weights),
-            self.gate,
-            events.step is not None,
-            None if decay is None else decay * (events.step or 1),
-            count,
-            check_number("l1", self.l1),
-            check_number("l2", self.l2),
-        )
-
     def _fit(
         self, events: Events, weights: Floats | None, checkpoint: Path | None
-    ) -> tuple[Cascade | Univariate, FitReport]:
-        def identity() -> Iterator[Any]:
-            yield from (
-                value
-                for name, value in self.get_params().items()
-                if name not in ("max_iter", "progress")
-            )
-            yield from (
-                events.time,
-                events.source,
-                events.packed.first,
-                events.start,
-                events.end,
-                events.step,
-                weights,
-            )
-            if events.exposure is not None and events.sources is not None:
-                yield from events.exposure.rows(events, events.sources)
-
-        objective = self._objective(events, events.sources, weights)
-        with Progress("Fitting", self.progress) as progress:
-            fitter = CascadeFitter(
-                objective, self.tol, self.max_iter, progress, Checkpoint(checkpoint, identity)
-            )
-            found = self._run(fitter, events, None)
-        at, optimum = self._restart(found, events, weights)
-        if not np.isfinite(optimum.value) or not np.isfinite(optimum.optimality):
-            raise ValueError(
-                "an event is impossible under this model: its source has size 0 then, and no earlier "
-                "event can excite it; correct the exposure, or drop the event"
-            )
-        plain = weights is None and not (self.l1 or self.l2)
-        count = len(at.own) + self._n_excitation_parameters(events) + objective.n_kernel
-        report = FitReport.of(
-            optimum._replace(optimality=optimum.optimality / objective.scales.n_scored),
-            self.tol,
-            optimum.value + objective.penalty(at),
-            n_parameters=count if plain else None,
-            at_boundary=_boundaries(objective, at, optimum.x, events.sources),
-        )
-        at = at.per(1 / (events.step or 1))
-        if objective.decay is None:
-            order = np.argsort(at.decay)
-            at = replace(at, decay=at.decay[order], shares=at.shares[order])
-        return Cascade(events.sources, at, self.gate), report
+    ) -> tuple[Process, FitReport]:
+        return fit_cascades(self._settings(events.sources), events, weights, checkpoint)
 
 
 def _single(values: Floats) -> Any:
@@ -335,29 +249,3 @@ def _check_weights(events: Events, weights: Column | None) -> Floats | None:
     if not checked @ (events.packed.stop - events.packed.first) > 0:
         raise ValueError("weights is 0 for every sequence that has a scored event")
     return checked
-
-
-def _boundaries(
-    objective: CascadeObjective, at: CascadeParameters, x: Floats, sources: Labels | None
-) -> tuple[str, ...]:
-    """`x` is the optimiser's vector, whose factors are not yet normalised as those of `at` are."""
-    flags = []
-    slow, fast = objective.decay_limits
-    if objective.decay is None and (at.decay.min() < 1.01 * slow or at.decay.max() > 0.99 * fast):
-        flags.append("decay")
-    if len(silent := np.flatnonzero(at.baseline < 10 * objective.least_baseline)):
-        named = (
-            ""
-            if sources is None
-            else " at " + ", ".join(show(label) for label in sources[silent[:5]])
-        )
-        flags.append(f"baseline (0{named}{f' and {len(silent) - 5:,} more' * (len(silent) > 5)})")
-    if at.spread(np.ones(len(at.own))).sum() + at.own.sum() < 1e-7:
-        flags.append("excitation (0)")
-    if at.receiver is not None:
-        factors = slice(len(at.own), len(at.own) + 2 * at.sender.size)
-        ceiling = objective.limits(at)[1][factors]
-        absurd = at.by_source()["influence"].max() > max(objective.scales.n_scored, 100)
-        if absurd or ((x[factors] >= ceiling) & (ceiling > 0)).any():
-            flags.append("sender or receiver (grows without limit; set l2)")
-    return tuple(flags)

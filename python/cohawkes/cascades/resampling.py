@@ -1,9 +1,6 @@
-"""Refitting a cascade model many times: restarts, the bootstrap and the permutation test."""
+"""Refitting a cascade model many times: the bootstrap and the permutation test."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,40 +11,21 @@ from .._types import Duration, Floats, Ints, Seed
 from ..data.events import Events
 from ..optimize.parallel import parallel_map
 from ..optimize.runtime import single_threaded_blas
-from .fit import CascadeFit, CascadeFitter
-from .objective import CascadeParameters
-
-if TYPE_CHECKING:
-    from .estimator import CascadeModel
+from .fit import make_objective
+from .fitter import CascadeFitter
+from .process import Cascade
+from .settings import Settings
 
 _DEFAULT_SPANS = 50
-
-
-@dataclass
-class Restart:
-    """A coarse fit from a random start."""
-
-    model: CascadeModel
-    events: Events
-    weights: Floats | None
-    like: CascadeParameters
-
-    def __call__(self, seed: tuple[int, int]) -> CascadeFit:
-        objective = self.model._objective(self.events, self.events.sources, self.weights)
-        fitter = CascadeFitter(objective, self.model.tol, self.model.max_iter)
-        with single_threaded_blas():
-            return fitter.restart_coarse(self.like, np.random.default_rng(seed))
-
-    def __sizeof__(self) -> int:
-        return self.events.__sizeof__()
 
 
 class Refit:
     """Each replicate starts from the fitted model, and has its own seed wherever it runs."""
 
-    def __init__(self, model: CascadeModel, events: Events, weights: Floats | None) -> None:
-        model._process_for(events)
-        self.model, self.events, self.process = model, events, model._cascade()
+    def __init__(
+        self, settings: Settings, process: Cascade, events: Events, weights: Floats | None
+    ) -> None:
+        self.settings, self.process, self.events = settings, process, events
         self.weights = np.ones(events.n_sequences) if weights is None else weights
         self.index = pd.Index(self.process.sources, name="source", tupleize_cols=False)
         self.spans: Ints | None = None
@@ -79,12 +57,12 @@ class Refit:
     ) -> pd.DataFrame:
         self.spans = self._cut_time(within)
         null = self._replicates(n_replicates, n_jobs, random_state)["influence"]
-        as_large = (null >= self.model.influence_).sum(axis=0)
+        as_large = (null >= self.process.parameters.by_source()["influence"]).sum(axis=0)
         table = {"null_influence": null.mean(axis=0), "p_value": (1 + as_large) / (1 + len(null))}
         return pd.DataFrame(table, self.index)
 
     def __call__(self, seed: tuple[int, int]) -> dict[str, Floats]:
-        rng, events, model = np.random.default_rng(seed), self.events, self.model
+        rng, events, settings = np.random.default_rng(seed), self.events, self.settings
         if self.spans is None:
             weights = 0 * self.weights
             while not weights @ self._scored_by_sequence():
@@ -94,12 +72,12 @@ class Refit:
         else:
             events, weights = self._shuffled(rng), self.weights
         step = events.step or 1
-        objective = model._objective(events, self.process.sources, weights)
+        objective = make_objective(settings, events, self.process.sources, weights)
         # A replicate needs far less precision than the spread between replicates.
-        tol = max(model.tol, 1e-3 / objective.scales.n_scored)
-        fitter = CascadeFitter(objective, tol, model.max_iter)
+        tol = max(settings.tol, 1e-3 / objective.scales.n_scored)
+        fitter = CascadeFitter(objective, tol, settings.max_iter)
         with single_threaded_blas():
-            found = model._run(fitter, events, self.process.parameters.per(step))
+            found = fitter.fit(settings, self.process.parameters.per(step))
         return found.parameters.per(1 / step).by_source()
 
     def __sizeof__(self) -> int:
@@ -111,7 +89,7 @@ class Refit:
     def _replicates(self, count: int, n_jobs: int | None, random_state: Seed) -> dict[str, Floats]:
         seed = draw_seed(random_state)
         seeds = [(seed, number) for number in range(check_count("n_replicates", count, 2))]
-        found = parallel_map(self, seeds, n_jobs, self.model.progress)
+        found = parallel_map(self, seeds, n_jobs, self.settings.progress)
         return {name: np.array([one[name] for one in found]) for name in found[0]}
 
     def _cut_time(self, within: Duration | None) -> Ints:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .. import evaluation
 from ..baselines import GammaPoisson
-from ..cascades.estimator import CascadeModel
+from ..cascades.estimator import CascadeEstimator
 from ..datasets import make_communities
 from ..estimator.model import Model
 from ..estimator.summary import FitWarning
@@ -152,7 +152,7 @@ def _compare(inputs: Inputs, split: evaluation.Split) -> pd.DataFrame:
     model, events = inputs.new_model(), inputs.events
     simpler: list[Model[Any]] = [Hawkes(), GammaPoisson()] if events.step is None else [Hawkes()]
     named = {repr(one): one for one in simpler}
-    if isinstance(model, CascadeModel) and events.sources is not None:
+    if isinstance(model, CascadeEstimator) and events.sources is not None:
         named = {}
         if len(events.sources) <= 1000:  # the vanilla solver grows with their square
             mask = np.eye(len(events.sources), dtype=bool)
@@ -166,7 +166,7 @@ def _compare(inputs: Inputs, split: evaluation.Split) -> pd.DataFrame:
 
 def _ranking(model: Model[Any], inputs: Inputs) -> pd.DataFrame | None:
     options = inputs.options
-    if not options.bootstrap or not isinstance(model, CascadeModel):
+    if not options.bootstrap or not isinstance(model, CascadeEstimator):
         return None
     return model.bootstrap(
         inputs.events, options.bootstrap, n_jobs=options.jobs, random_state=options.seed or 0

@@ -14,7 +14,7 @@ import pandas as pd
 
 from .. import plots
 from .._types import Duration
-from ..cascades.estimator import CascadeModel
+from ..cascades.estimator import CascadeEstimator
 from ..data.events import Events
 from ..estimator.model import Model
 from ..harmless.mixture_model import MixtureModel
@@ -113,12 +113,12 @@ def _model_plots(
         chosen.append(partial(plots.identities, model))
         if graph is not None and model.block_ is not None:
             chosen.append(partial(plots.graph, model, graph))
-    if isinstance(model, CascadeModel) and model.sources_ is not None:
+    if isinstance(model, CascadeEstimator) and model.sources_ is not None:
         chosen += [
             partial(plots.ranking, model.ranking() if ranking is None else ranking),
             partial(plots.excitation, model),
         ]
-    if isinstance(model, CascadeModel | MixtureModel):
+    if isinstance(model, CascadeEstimator | MixtureModel):
         chosen.append(partial(plots.kernel, model))
     return [*chosen, partial(plots.convergence, model)] if hasattr(model, "report_") else chosen
 
