@@ -1,6 +1,7 @@
-"""Wrong shapes, strides, types, offsets and extreme values: a right answer or an exception."""
+"""Wrong shapes, types, offsets and extreme values give an exception, or an answer that depends on
+the arguments alone. Any memory layout gives the right answer."""
 
-import contextlib
+import pickle
 
 import numpy as np
 import pytest
@@ -55,7 +56,7 @@ WINDOWS, GRAPH, LEVELS = (
     np.array([0.1, 0.9]),
 )
 CALLS = {
-    "tiny": (backend.gradient, [TIMES[:4], 0.5, 0.4, 2.0, None, 0.0, 5.0]),
+    "gradient": (backend.gradient, [TIMES[:4], 0.5, 0.4, 2.0, None, 0.0, 5.0]),
     "hessian": (
         backend.hessian,
         [TIMES, 0.5, np.array([0.4]), np.array([2.0]), OFFSETS, np.zeros(3), 5.0, np.ones(3)],
@@ -165,8 +166,12 @@ def test_spoiled_arguments_never_crash(name, data):
     expected, changed = repr(function(*arguments)), list(arguments)
     for place in data.draw(st.sets(st.integers(0, len(arguments) - 1), min_size=1, max_size=2)):
         changed[place] = data.draw(spoiled(arguments[place]))
-    with contextlib.suppress(ValueError, TypeError):
-        function(*changed)
+    try:
+        found = repr(function(*changed))
+    except (ValueError, TypeError) as error:
+        assert str(error)
+    else:  # a read out of bounds, or an entry never written, would differ in fresh memory
+        assert repr(function(*pickle.loads(pickle.dumps(changed)))) == found
     assert repr(function(*arguments)) == expected
 
 
@@ -211,3 +216,11 @@ def test_errors_name_the_argument(changes, message):
             **{"times": np.array([1.0, 2.0]), "baseline": 1, "excitation": 0.5, "decay": 1.0}
             | changes
         )
+
+
+def test_a_view_of_sequences_survives_pickling():
+    view = backend.Sequences(*WINDOWS).take([2, 0]).split(1.0)[1]
+    copy = pickle.loads(pickle.dumps(view))
+    for name in ("times", "begin", "first", "stop", "start", "end"):
+        assert np.array_equal(getattr(copy, name), getattr(view, name))
+    assert backend.log_likelihood(copy, 1, 0.5, 2) == backend.log_likelihood(view, 1, 0.5, 2)

@@ -39,28 +39,10 @@ class Input {
   Input() = default;
 
   Input(const char* name, py::handle value) : name_(name) {
-    constexpr int kLayout = int{py::array::c_style} | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
-    using Exact = py::array_t<T, kLayout | py::array::forcecast>;
-    if (Exact::check_(value) &&
-        (py::detail::array_proxy(value.ptr())->flags & kLayout) == kLayout) {
-      owner_ = py::reinterpret_borrow<py::object>(value);
-    } else {
-      const py::array given = py::array::ensure(value);
-      const std::string kinds = std::is_integral_v<T> ? "iu" : "biuf";
-      if (!given || (given.size() > 0 && kinds.find(given.dtype().kind()) == std::string::npos)) {
-        throw py::type_error(std::string(name) + " must be an array of " +
-                             (std::is_integral_v<T> ? "integers" : "real numbers"));
-      }
-      owner_ = Exact(given);
-      if (std::is_integral_v<T> && !owner_.attr("__eq__")(given).attr("all")().cast<bool>()) {
-        fail(name, " holds an integer that does not fit in ", 8 * sizeof(T), " bits");
-      }
-    }
-    const auto* array = py::detail::array_proxy(owner_.ptr());
-    shape_ = {array->dimensions, static_cast<std::size_t>(array->nd)};
-    data_ = reinterpret_cast<const T*>(array->data);
-    size_ = 1;
-    for (const Index extent : shape_) size_ *= extent;
+    const auto array = py::reinterpret_borrow<py::array>(owner_ = as_exact(value));
+    shape_ = {array.shape(), static_cast<std::size_t>(array.ndim())};
+    data_ = static_cast<const T*>(array.data());
+    size_ = array.size();
   }
 
   Input(const char* name, py::handle value, std::initializer_list<Index> shape)
@@ -91,6 +73,24 @@ class Input {
   const py::object& object() const { return owner_; }
 
  private:
+  using Exact = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+  py::object as_exact(py::handle value) const {
+    const py::array given = py::array::ensure(value);
+    const std::string kinds = std::is_integral_v<T> ? "iu" : "biuf";
+    if (!given || (given.size() > 0 && kinds.find(given.dtype().kind()) == std::string::npos)) {
+      throw py::type_error(std::string(name_) + " must be an array of " +
+                           (std::is_integral_v<T> ? "integers" : "real numbers"));
+    }
+    const py::array exact = py::isinstance<Exact>(given) ? given : Exact(given);
+    if (std::is_integral_v<T> && !exact.is(given) &&
+        !exact.attr("__eq__")(given).attr("all")().cast<bool>()) {
+      fail(name_, " holds an integer that does not fit in ", 8 * sizeof(T), " bits");
+    }
+    if (reinterpret_cast<std::uintptr_t>(exact.data()) % alignof(T)) return exact.attr("copy")();
+    return exact;
+  }
+
   const char* name_ = "";
   py::object owner_;
   std::span<const py::ssize_t> shape_;
@@ -101,7 +101,7 @@ class Input {
 // An argument that is one number or a vector of them. A Python float makes no array.
 class Numbers {
  public:
-  [[gnu::always_inline]] Numbers(const char* name, py::handle value) : name_(name) {
+  Numbers(const char* name, py::handle value) : name_(name) {
     if (PyFloat_Check(value.ptr())) {
       single_ = PyFloat_AS_DOUBLE(value.ptr());
     } else if (!value.is_none()) {
@@ -119,7 +119,7 @@ class Numbers {
   }
 
   // Checks that the argument is given, and that every value lies in [low, high].
-  [[gnu::always_inline]] const Numbers& within(double low, double high) const {
+  const Numbers& within(double low, double high) const {
     if (absent_) throw py::type_error(std::string(name_) + " must be a number, not None");
     for (Index j = 0; j < size(); ++j) {
       if (low <= data()[j] && data()[j] <= high) continue;
@@ -147,20 +147,9 @@ struct Output {
   py::array array;
   T* data;
 
-  // Goes straight to NumPy: array_t's constructor allocates more than a small kernel takes to run.
   explicit Output(std::initializer_list<py::ssize_t> shape)
-      : array(py::reinterpret_steal<py::array>(allocate(shape))),
+      : array(py::array_t<T>(std::vector<py::ssize_t>(shape))),
         data(static_cast<T*>(array.mutable_data())) {}
-
- private:
-  static py::handle allocate(std::initializer_list<py::ssize_t> shape) {
-    const auto& api = py::detail::npy_api::get();
-    PyObject* made = api.PyArray_NewFromDescr_(
-        api.PyArray_Type_, py::dtype::of<T>().release().ptr(), static_cast<int>(shape.size()),
-        shape.begin(), nullptr, nullptr, 0, nullptr);
-    if (!made) throw py::error_already_set();
-    return made;
-  }
 };
 
 inline py::array new_array(std::initializer_list<py::ssize_t> shape, const double* values) {

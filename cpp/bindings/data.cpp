@@ -1,3 +1,5 @@
+#include <array>
+
 #include "bindings/arrays.hpp"
 #include "core/grouping.hpp"
 
@@ -23,6 +25,32 @@ py::array column(const HeldSequences& held) {
   Output<std::remove_cvref_t<decltype(Window{}.*field)>> values({held.view.size()});
   for (Index i = 0; i < held.view.size(); ++i) values.data[i] = held.view.windows[i].*field;
   return values.array;
+}
+
+py::tuple to_state(const HeldSequences& held) {
+  return py::make_tuple(held.owner, column<&Window::begin>(held), column<&Window::first>(held),
+                        column<&Window::stop>(held), column<&Window::start>(held),
+                        column<&Window::end>(held));
+}
+
+HeldSequences from_state(const py::tuple& state) {
+  const Input<double> times("times", state[0], {kAny});
+  const auto begin = Input<Index>("begin", state[1], {kAny}).within(0, times.size());
+  const Index n = begin.size();
+  const Input<Index> first("first", state[2], {n});
+  const auto stop = Input<Index>("stop", state[3], {n}).within(0, times.size());
+  const auto start = Input<double>("start", state[4], {n}).within(-kLargest, kLargest);
+  const auto end = Input<double>("end", state[5], {n}).within(-kLargest, kLargest);
+  HeldSequences held{times.object(), {times.span(), {}}};
+  for (Index i = 0; i < n; ++i) {
+    if (begin[i] > first[i] || first[i] > stop[i] || start[i] > end[i]) {
+      fail("the window of sequence ", i, " is not in order");
+    }
+    const Index length = stop[i] - begin[i];
+    check_sorted("times", times.span().subspan(begin[i], length), std::array{Index{0}, length});
+    held.view.windows.push_back({begin[i], first[i], stop[i], start[i], end[i]});
+  }
+  return held;
 }
 
 HeldSequences take(const HeldSequences& held, py::handle index_in) {
@@ -81,6 +109,7 @@ void bind_data(py::module_& module) {
                             "Sorted times and their windows, checked once for many calls.")
       .def(py::init(&hold_sequences), "times"_a, "offsets"_a = py::none(), "start"_a = py::none(),
            "end"_a = py::none(), "after_start"_a = py::none())
+      .def(py::pickle(&to_state, &from_state))
       .def("__len__", [](const HeldSequences& held) { return held.view.size(); })
       .def_readonly("times", &HeldSequences::owner)
       .def_property_readonly("begin", &column<&Window::begin>)

@@ -1,4 +1,7 @@
+#if __has_include(<pthread.h>) && !defined(_WIN32)
 #include <pthread.h>
+#define COHAWKES_CAN_FORK
+#endif
 
 #include "bindings/arrays.hpp"
 #include "core/parallel.hpp"
@@ -9,7 +12,7 @@ PYBIND11_MODULE(COHAWKES_MODULE, module) {
     py::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   };
-#ifdef _OPENMP
+#if defined(_OPENMP) && defined(COHAWKES_CAN_FORK)
   // A forked child would wait for ever on the parent's pool of threads.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif

@@ -2,7 +2,9 @@
 // resize() leaves new elements unset, and large blocks ask for huge pages, as NumPy's do.
 #pragma once
 
+#if __has_include(<sys/mman.h>)
 #include <sys/mman.h>
+#endif
 
 #include <cstdint>
 #include <memory>
