@@ -3,6 +3,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,17 +11,52 @@ from hypothesis import strategies as st
 import cohawkes as ch
 
 RELEASED = Path(__file__).parent / "saved"
+SCORES = json.loads((RELEASED / "scores.json").read_text())
+FORECASTS = json.loads((RELEASED / "forecasts.json").read_text())
 
 
-@pytest.mark.parametrize("name", json.loads((RELEASED / "scores.json").read_text()).items())
-def test_released_files_open_whole(name):
-    """Never rewrite these files; a new format version adds its own."""
-    file, expected = name
-    model = ch.load(RELEASED / file)
+def probe(model):
     sources = list("abcdab") if getattr(model, "sources_", None) is not None else None
-    events = ch.Events([0.5, 1, 1.2, 3, 4, 6], [1, 1, 1, 2, 2, 2], sources)
-    assert model.log_likelihood(events, since=1.1) == pytest.approx(expected, rel=1e-7)
+    return ch.Events([0.5, 1, 1.2, 3, 4, 6], [1, 1, 1, 2, 2, 2], sources)
+
+
+@pytest.fixture(params=["as released", "saved again"])
+def reopen(request, tmp_path):
+    def load(file):
+        if request.param == "as released":
+            return ch.load(RELEASED / file)
+        ch.load(RELEASED / file).save(tmp_path / file)
+        return ch.load(tmp_path / file)
+
+    return load
+
+
+@pytest.mark.parametrize("file", SCORES)
+def test_released_files_open_whole(file, reopen):
+    """Never rewrite these files or their numbers; a new format version adds its own."""
+    model, released = reopen(file), FORECASTS[file]
+    events = probe(model)
+    assert model.log_likelihood(events, since=1.1) == pytest.approx(SCORES[file], rel=1e-7)
+    for name, found in {
+        "expected": model.forecast(events, 3.0)["expected"],
+        "probability": model.event_probability(events, 0.5),
+        "median_time": model.next_event_quantiles(events, [0.5])[0.5],
+        "baseline": model.baseline_,
+    }.items():
+        assert np.ravel(found) == pytest.approx(released[name], rel=1e-6), name
     assert "Converged" in str(model.summary())
+    assert model.get_params().get("parts", ()) == ()
+
+
+def test_an_array_cannot_be_named_twice(tmp_path):
+    """Otherwise a small file could ask for any amount of memory."""
+    with zipfile.ZipFile(tmp_path / "model", "w") as file:
+        content = {"dict": {"many": [{"array": 0}] * 1000}}
+        file.writestr("cohawkes.json", json.dumps({"format": 2, "content": content}))
+        with file.open("0.npy", "w") as member:
+            np.save(member, np.zeros(10_000))
+    with pytest.raises(ValueError, match="named twice"):
+        ch.load(tmp_path / "model")
 
 
 @pytest.mark.parametrize(

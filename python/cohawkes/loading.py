@@ -2,36 +2,61 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from typing import Any
 
 from . import baselines
 from .cascades.coarse import CoarseHawkes
+from .cascades.process import Cascade
 from .data.events import Events
 from .estimator.model import Model
+from .estimator.summary import FitReport, TrainingData
 from .harmless.estimator import Harmless
+from .harmless.population import Population
 from .hawkes import Hawkes
 from .io import archive
+from .pooled.gamma_poisson import GammaRates
+from .prediction.particles import Univariate
 from .prediction.process import Process
 
 _MODELS = {model.__name__: model for model in (Hawkes, CoarseHawkes, Harmless, *baselines.MODELS)}
+_PROCESSES: tuple[type[Process], ...] = (Univariate, GammaRates, Population, Cascade)
 
 
 def load(path: str | os.PathLike[str]) -> Model[Any]:
-    """Open a file written by `save`. It runs no code from the file."""
+    """Open a file written by `save`, in this or any earlier version. It runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    Model
+        The model as it was saved.
+    """
     content = archive.read(path)
+    if content.get("holds") == "checkpoint":
+        raise ValueError(f"{path} is a checkpoint and not a saved model; pass it to fit to resume")
     try:
-        model: Model[Any] = _MODELS[content["model"]](**content["settings"])
-        if not isinstance(content["process"], Process):
-            raise TypeError("it holds no parameters")
-        model._process, model._report, model._training = (
-            content[part] for part in ("process", "report", "training")
-        )
-        _try_out(model)
+        return model_from_plain(content)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise ValueError(
-            f"{path} is damaged, or is a checkpoint and not a saved model: {error}"
-        ) from error
+        raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def model_from_plain(plain: archive.Plain) -> Model[Any]:
+    """The inverse of `Estimator._to_plain`."""
+    kind, settings = _MODELS[plain["model"]], plain["settings"]
+    if "parts" not in inspect.signature(kind).parameters:
+        settings.pop("parts", None)
+    model: Model[Any] = kind(**settings)
+    process = {each.kind: each for each in _PROCESSES}[plain["process"].pop("kind")]
+    model._process = process.from_plain(plain["process"])
+    model._report = plain["report"] and FitReport.from_plain(plain["report"])
+    model._training = plain["training"] and TrainingData.from_plain(plain["training"])
+    _try_out(model)
     return model
 
 

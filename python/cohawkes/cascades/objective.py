@@ -11,12 +11,11 @@ import numpy as np
 from .. import backend
 from .._types import Bools, Floats, Ints
 from ..intensity.scales import Scales
-from ..io.archive import record
+from ..io.archive import Record
 
 
-@record
 @dataclass(frozen=True)
-class CascadeParameters:
+class CascadeParameters(Record):
     """excitation[u, v] = sender[u] . receiver[v] + own[u] [u = v]; the kernel mixes the decays.
 
     Without a receiver, `sender` is the vanilla matrix with its diagonal moved to `own`.

@@ -11,14 +11,13 @@ from .. import backend
 from .._types import Floats, Ints, Labels
 from ..data.events import Events
 from ..data.labels import show
-from ..io.archive import record
+from ..io.archive import Plain
 from ..prediction.process import EventTerms, Paths, Process, joined_gaps
 from .objective import CascadeParameters
 from .packing import pack_cascades
 from .rates import Rates
 
 
-@record
 @dataclass(frozen=True)
 class Cascade(Process):
     """`sources` is None for a univariate model in discrete time."""
@@ -26,6 +25,16 @@ class Cascade(Process):
     sources: Labels | None
     parameters: CascadeParameters
     gate: str
+
+    kind = "cascade"
+
+    def to_plain(self) -> Plain:
+        return {"sources": self.sources, "gate": self.gate, **self.parameters.to_plain()}
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> Cascade:
+        sources, gate = plain.pop("sources"), plain.pop("gate")
+        return cls(sources, CascadeParameters.from_plain(plain), gate)
 
     def source_labels(self) -> Labels | None:
         return self.sources

@@ -148,12 +148,21 @@ class Estimator(ABC, Generic[P]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `cohawkes.load`; an earlier file survives any failure."""
+        archive.write(path, {"holds": "model", **self._to_plain()})
+
+    def _to_plain(self) -> archive.Plain:
+        """The fitted model as plain data; `loading.model_from_plain` is the inverse."""
         settings = {
             name: None if isinstance(value, np.random.Generator | np.random.RandomState) else value
             for name, value in self.get_params().items()
         }
-        state = {"process": self.process_, "report": self._report, "training": self._training}
-        archive.write(path, {"model": type(self).__name__, "settings": settings, **state})
+        return {
+            "model": type(self).__name__,
+            "settings": settings,
+            "process": {"kind": self.process_.kind, **self.process_.to_plain()},
+            "report": self._report and self._report.to_plain(),
+            "training": self._training and self._training.to_plain(),
+        }
 
     def __repr__(self) -> str:
         changed = []

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._types import Floats
 from ..data.events import Events
-from ..io.archive import record
+from ..io.archive import Record
 from ..optimize.newton import Optimum
 
 
@@ -19,9 +19,8 @@ class FitWarning(UserWarning):
     """A fit ended, but its result should not be trusted as it stands."""
 
 
-@record
 @dataclass(frozen=True)
-class FitReport:
+class FitReport(Record):
     """What a fit found out about itself.
 
     `optimality` is the measure that the fit stops on, in nats per event, and `history` the
@@ -54,9 +53,8 @@ class FitReport:
         )
 
 
-@record
 @dataclass(frozen=True)
-class TrainingData:
+class TrainingData(Record):
     """What a model remembers of the events it was fitted to."""
 
     n_sequences: int

@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import backend
 from .._types import Floats
-from ..io.archive import record
+from ..io.archive import Plain, Record
 from ..optimize.newton import ascent_step
 from .points import standard_points
 
@@ -25,9 +25,8 @@ PRIOR_SPREAD = 0.3
 MAX_SPREAD = 2.0
 
 
-@record
 @dataclass(frozen=True)
-class Identities:
+class Identities(Record):
     """`mean` is (K, D); `factor` (K, D, D) holds Cholesky factors of the spread around it."""
 
     mean: Floats
@@ -44,7 +43,7 @@ class Adapted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Adaptation(ABC):
+class Adaptation(Record, ABC):
     """`decay` holds fixed decays, or is None where theta includes them."""
 
     decay: Floats | None
@@ -98,7 +97,6 @@ class Adaptation(ABC):
         return np.log([baseline, *excitation, *(decay if self.decay is None else [])])
 
 
-@record
 @dataclass(frozen=True)
 class GradientSteps(Adaptation):
     """MAML, FOMAML, Reptile, or no adaptation."""
@@ -158,7 +156,6 @@ class _GaussianPrior(Adaptation):
         return Adapted(evidence, mean[:, None] + first @ factor.swapaxes(1, 2), first, second)
 
 
-@record
 @dataclass(frozen=True)
 class Mode(_GaussianPrior):
     """Each subject takes its posterior mode under a fixed spread: a penalty on its distance.
@@ -167,6 +164,7 @@ class Mode(_GaussianPrior):
     """
 
     moves: bool
+    rule: str = "mode"
 
     def update(
         self, old: Identities, centre: Floats, count: Floats, vector: Floats, matrix: Floats
@@ -177,7 +175,6 @@ class Mode(_GaussianPrior):
         return Identities(old.mean + _times(old.factor, shift), old.factor), gain
 
 
-@record
 @dataclass(frozen=True)
 class Bayes(_GaussianPrior):
     """Each subject has a posterior, under a Gaussian that is learned for each identity.
@@ -189,6 +186,7 @@ class Bayes(_GaussianPrior):
 
     points: Floats
     fine_points: Floats
+    rule: str = "bayes"
 
     stable: ClassVar[bool] = True
     learns_spread: ClassVar[bool] = True
@@ -239,6 +237,11 @@ class Bayes(_GaussianPrior):
         volume = np.log(np.diagonal(identities.factor, axis1=1, axis2=2)).sum()
         misfit = PRIOR_SPREAD**2 / 2 * np.square(np.linalg.inv(identities.factor)).sum()
         return super().log_prior(identities, centre) - float(volume + misfit)
+
+
+def adaptation_from_plain(plain: Plain) -> Adaptation:
+    kinds: dict[str, type[Adaptation]] = {"bayes": Bayes, "mode": Mode}
+    return kinds.get(plain["rule"], GradientSteps).from_plain(plain)
 
 
 def bounded_factor(factor: Floats) -> Floats:

@@ -69,7 +69,7 @@ def fit_population(
         coupling = Coupling(blockmodel, node, joint=recipe.joint)
         start_from = partial(_start_mixture, recipe, em, sequences, batches[0], coupling)
         if saved:
-            position, state = saved
+            position, state = Position.from_plain(saved[0]), saved[1]
             vars(blockmodel or coupling).update(state)
         else:
             position = Position(start_from(centre))

@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import backend
 from .._types import Floats, Ints
-from ..io.archive import record
+from ..io.archive import Plain
 from ..optimize.checkpoint import Checkpoint
 from ..optimize.runtime import Progress
 from .acceleration import accelerate
@@ -31,7 +31,6 @@ _INFORMATIVE_GRAPH = 0.01
 _PRICE_OF_CONTAGION = 2.0
 
 
-@record
 @dataclass
 class Position:
     """How far a fit has come; `history` holds the objective in the last stage, on all the data."""
@@ -43,6 +42,15 @@ class Position:
     reach: float = 2.0
     graph_gain: float = np.inf
     history: list[float] = field(default_factory=list)
+
+    def to_plain(self) -> Plain:
+        at = self.mixture
+        return {**vars(self), "mixture": (at.identities.mean, at.identities.factor, at.table)}
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> Position:
+        mean, factor, table = plain.pop("mixture")
+        return cls(Mixture(Identities(mean, factor), table), **plain)
 
 
 class Coupling:
@@ -227,7 +235,9 @@ class MetaEM:
 
     def _report(self, position: Position, status: str) -> None:
         blockmodel = self.coupling.blockmodel
-        self.checkpoint.offer(lambda: (position, blockmodel.state() if blockmodel else {}))
+        self.checkpoint.offer(
+            lambda: (position.to_plain(), blockmodel.state() if blockmodel else {})
+        )
         self.progress.step(status)
 
 

@@ -13,14 +13,12 @@ import numpy as np
 
 from .. import backend
 from .._types import Floats, Ints
-from ..io.archive import record
 from .adaptation import Adaptation, Identities, bounded_factor
 
 # Sequences adapted at once, times K D^2: bounds the memory of a step.
 _BLOCK_VALUES = 2_000_000
 
 
-@record
 @dataclass(frozen=True)
 class Mixture:
     identities: Identities

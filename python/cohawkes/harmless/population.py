@@ -10,16 +10,15 @@ from .. import backend
 from .._types import Floats, Labels
 from ..data.events import Events
 from ..data.labels import locate
-from ..io.archive import record
+from ..io.archive import Plain, Record
 from ..prediction.particles import Cloud, ParticleProcess
 from ..prediction.process import Paths
-from .adaptation import Adaptation, Bayes, Identities
+from .adaptation import Adaptation, Bayes, Identities, adaptation_from_plain
 from .mixture import Batch, softmax
 
 
-@record
 @dataclass(frozen=True)
-class Communities:
+class Communities(Record):
     """The graph's side of a fit; arrays of nodes have a row for each of `nodes`."""
 
     nodes: Labels
@@ -30,9 +29,8 @@ class Communities:
     table: Floats
 
 
-@record
 @dataclass(frozen=True)
-class Subjects:
+class Subjects(Record):
     """The results for each training sequence; `parameters` is (baseline, excitations, decays)."""
 
     labels: Labels
@@ -41,7 +39,6 @@ class Subjects:
     parameters: Floats
 
 
-@record
 @dataclass(frozen=True)
 class Population(ParticleProcess):
     """`prior` holds the identities' weights for a subject outside the graph."""
@@ -51,6 +48,27 @@ class Population(ParticleProcess):
     prior: Floats
     communities: Communities | None
     subjects: Subjects
+
+    kind = "population"
+
+    def to_plain(self) -> Plain:
+        return {
+            "adaptation": self.adaptation.to_plain(),
+            "identities": self.identities.to_plain(),
+            "prior": self.prior,
+            "communities": self.communities and self.communities.to_plain(),
+            "subjects": self.subjects.to_plain(),
+        }
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> Population:
+        return cls(
+            adaptation_from_plain(plain["adaptation"]),
+            Identities.from_plain(plain["identities"]),
+            plain["prior"],
+            plain["communities"] and Communities.from_plain(plain["communities"]),
+            Subjects.from_plain(plain["subjects"]),
+        )
 
     def parameters(self) -> Floats:
         """(K, 1 + 2 P): each identity's central baseline, excitations and decays."""

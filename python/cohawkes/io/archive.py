@@ -1,4 +1,8 @@
-"""The model file: a zip archive of one JSON document and plain .npy arrays. No pickle."""
+"""The file format: a zip archive of one JSON document and plain .npy arrays. No pickle.
+
+A file holds *plain data*: None, numbers, text, labels, arrays and tables, in lists, tuples and
+dicts with text keys. The key "holds" says what it is. docs/format.md lists the other keys.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +13,18 @@ import json
 import os
 import uuid
 import zipfile
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .files import atomic_write
+from .migrations import MIGRATIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT = "cohawkes.json"
-_RECORDS: dict[str, type] = {}
 # Kinds of label that are saved as their text, each with its parser.
 _TEXT_LABELS: dict[str, tuple[type, Any]] = {
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
@@ -28,16 +33,25 @@ _TEXT_LABELS: dict[str, tuple[type, Any]] = {
     "uuid": (uuid.UUID, uuid.UUID),
 }
 
-T = TypeVar("T", bound=type)
+Plain = dict[str, Any]
 
 
-def record(cls: T) -> T:
-    """Let a dataclass be saved. Its name and its fields' names become part of the format."""
-    _RECORDS[cls.__name__] = cls
-    return cls
+class Record:
+    """A dataclass of plain values, saved under its fields' names.
+
+    A new field needs a default, for older files. To rename one, override both methods.
+    """
+
+    def to_plain(self: Any) -> Plain:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> Self:
+        return cls(**plain)
 
 
-def write(path: str | os.PathLike[str], content: Any) -> None:
+def write(path: str | os.PathLike[str], content: Plain) -> None:
+    """Save plain data; an earlier file survives any failure."""
     arrays: list[np.ndarray[Any, Any]] = []
     document = json.dumps({"format": FORMAT_VERSION, "content": _encode(content, arrays)})
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -47,23 +61,41 @@ def write(path: str | os.PathLike[str], content: Any) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(path: str | os.PathLike[str]) -> Any:
+def read(path: str | os.PathLike[str]) -> Plain:
+    """The plain data of a file of any version so far, in today's format."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                # Compression would let a small file ask for any amount of memory.
-                if any(item.compress_type != zipfile.ZIP_STORED for item in archive.infolist()):
-                    raise ValueError("it has compressed members")
-                document = json.loads(archive.read(_DOCUMENT))
+                take = _member_reader(archive, os.fstat(file.fileno()).st_size)
+                document = json.loads(take(_DOCUMENT))
                 version = document["format"]
                 if version <= FORMAT_VERSION:
-                    return _decode(document["content"], archive)
+                    content: Plain = dict(_decode(document["content"], take))
+                    for older in range(version, FORMAT_VERSION):
+                        content = MIGRATIONS[older](content)
+                    return content
         except Exception as error:  # zipfile, json and NumPy each fail in many ways
             raise ValueError(f"{path} is damaged or is not a cohawkes file: {error}") from error
     raise ValueError(
         f"{path} has format version {version}, from a newer cohawkes; this one reads up to "
         f"version {FORMAT_VERSION}, so upgrade it"
     )
+
+
+def _member_reader(archive: zipfile.ZipFile, size: int) -> Callable[[str], bytes]:
+    """Gives each member once and uncompressed, so that memory stays in proportion to the file."""
+    members = {item.filename: item for item in archive.infolist()}
+    if any(item.compress_type != zipfile.ZIP_STORED for item in members.values()):
+        raise ValueError("it has compressed members")
+    if sum(item.file_size for item in members.values()) > size:
+        raise ValueError("its members overlap")
+
+    def take(name: str) -> bytes:
+        if name not in members:
+            raise ValueError(f"{name} is missing, or is named twice")
+        return archive.read(members.pop(name))
+
+    return take
 
 
 def _encode(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
@@ -79,9 +111,6 @@ def _encode(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
-    if dataclasses.is_dataclass(value) and _RECORDS.get(type(value).__name__) is type(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"record": [type(value).__name__, _encode(fields, arrays)]}
     if isinstance(value, pd.DataFrame):
         return {"table": _encode([value.to_numpy(), *map(np.asarray, value.axes)], arrays)}
     if hasattr(value, "__array__"):
@@ -96,25 +125,25 @@ def _encode(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
     raise TypeError(f"cannot save {value!r}: use numbers, text, dates or tuples of them as labels")
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, take: Callable[[str], bytes]) -> Any:
     if isinstance(value, list):
-        return [_decode(item, archive) for item in value]
+        return [_decode(item, take) for item in value]
     if not isinstance(value, dict):
         return value
     ((tag, body),) = value.items()
     match tag:
         case "tuple":
-            return tuple(_decode(body, archive))
+            return tuple(_decode(body, take))
         case "dict":
-            return {key: _decode(item, archive) for key, item in body.items()}
+            return {key: _decode(item, take) for key, item in body.items()}
         case "bytes":
             return bytes.fromhex(body)
-        case "record":
-            return _RECORDS[body[0]](**_decode(body[1], archive))
+        case "record":  # format 1
+            return {"record": body[0], **_decode(body[1], take)}
         case "table":
-            return pd.DataFrame(*_decode(body, archive))
+            return pd.DataFrame(*_decode(body, take))
         case "labels":
-            return np.fromiter(_decode(body, archive), object, len(body))
+            return np.fromiter(_decode(body, take), object, len(body))
         case "array":  # read whole, so that its checksum is verified
-            return np.load(io.BytesIO(archive.read(f"{body}.npy")), allow_pickle=False)
+            return np.load(io.BytesIO(take(f"{body}.npy")), allow_pickle=False)
     return _TEXT_LABELS[tag][1](body)

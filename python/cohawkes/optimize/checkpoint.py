@@ -36,7 +36,7 @@ class Checkpoint:
         if self._path is None or not self._path.exists():
             return None
         content = archive.read(self._path)
-        if not isinstance(content, dict) or content.get("checkpoint") != self._fingerprint:
+        if content.get("fit") != self._fingerprint:
             raise ValueError(
                 f"checkpoint={str(self._path)!r} was not written by a fit with these data and "
                 "settings; name another file, or delete this one"
@@ -46,5 +46,6 @@ class Checkpoint:
     def offer(self, state: Callable[[], Any]) -> None:
         """Write `state()` if a write is due."""
         if self._path is not None and (began := time.monotonic()) >= self._due:
-            archive.write(self._path, {"checkpoint": self._fingerprint, "state": state()})
+            content = {"holds": "checkpoint", "fit": self._fingerprint, "state": state()}
+            archive.write(self._path, content)
             self._due = began + (time.monotonic() - began) * self._WAIT_PER_WRITE

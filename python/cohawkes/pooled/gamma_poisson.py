@@ -9,20 +9,24 @@ import numpy as np
 from .. import backend
 from .._types import Floats, Ints
 from ..data.events import Events
-from ..io.archive import record
+from ..io.archive import Plain
 from ..optimize.newton import Optimum, maximise
 from ..prediction.process import EventTerms, Paths, Process, joined_gaps
 
 LARGEST_SHAPE = 1e6
 
 
-@record
 @dataclass(frozen=True)
 class GammaRates(Process):
     """After n events in a time T, a subject's rate is Gamma(shape + n, exposure + T)."""
 
     shape: float
     exposure: float
+
+    kind = "gamma-poisson"
+
+    def to_plain(self) -> Plain:
+        return {"shape": self.shape, "exposure": self.exposure}
 
     def source_labels(self) -> None:
         return None

@@ -13,7 +13,7 @@ from .. import backend
 from .._types import Floats, Ints
 from ..data.events import Events
 from ..harmless.mixture import softmax
-from ..io.archive import record
+from ..io.archive import Plain
 from .process import EventTerms, Paths, Process, joined_gaps
 
 _BLOCK_VALUES = 4_000_000
@@ -180,7 +180,6 @@ def _rows(sequences: backend.Sequences, index: Ints) -> backend.Sequences:
     return sequences if len(index) == len(sequences) else sequences.take(index)
 
 
-@record
 @dataclass(frozen=True)
 class Univariate(ParticleProcess):
     """One Hawkes process for every sequence; `excitation` and `decay` have one entry per scale."""
@@ -188,6 +187,11 @@ class Univariate(ParticleProcess):
     baseline: float
     excitation: Floats
     decay: Floats
+
+    kind = "pooled"
+
+    def to_plain(self) -> Plain:
+        return {"baseline": self.baseline, "excitation": self.excitation, "decay": self.decay}
 
     def branching_ratio(self) -> float:
         return float(self.excitation.sum())

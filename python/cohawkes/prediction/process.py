@@ -7,13 +7,14 @@ sources; M is 1 without sources.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from .._types import Floats, Ints, Labels
 from ..data.events import Events
+from ..io.archive import Plain
 
 
 class EventTerms(NamedTuple):
@@ -50,6 +51,18 @@ class Process(ABC):
 
     The methods that look forward from a window's end accept events that carry `memory`.
     """
+
+    # Its name in a saved file; `loading.py` lists the classes.
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def to_plain(self) -> Plain:
+        """The parameters as plain data. The keys are part of the file format."""
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> Self:
+        """The inverse of `to_plain`. A key that older files lack needs a default."""
+        return cls(**plain)
 
     @abstractmethod
     def source_labels(self) -> Labels | None: ...
