@@ -82,6 +82,10 @@ class Process(ABC):
     def next_event_log_density(self, events: Events, times: Floats) -> Floats:
         """(N,) log-densities of the next event, at any source, counted from `events.last_time`."""
 
+    def tick(self) -> float:
+        """The width of the cell that a rounded time stands for, or 0 if times are taken as exact."""
+        return 0.0
+
     def summarise(self, events: Events) -> Floats:
         """(N, width): what each sequence's past leaves behind at its window's end.
 
