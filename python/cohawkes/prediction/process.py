@@ -7,7 +7,7 @@ sources; M is 1 without sources.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -134,6 +134,14 @@ class Process(ABC):
     def p_alive(self, events: Events) -> Floats:
         """(N,) chances that each subject has not left for good by its window's end."""
         return np.ones(events.n_sequences)
+
+    def describe_subjects(self, events: Events) -> dict[str, Any]:
+        """Columns of `model.subjects()` for these sequences as of their windows' ends, if any."""
+        return {}
+
+    def kernels(self) -> tuple[Floats, Floats] | None:
+        """(identities or 1, time scales) excitations and decays, where the attributes hide them."""
+        return None
 
     def part_tables(self) -> dict[str, pd.DataFrame]:
         """A table for each part kept: its named index is a plot's x axis, its columns the series."""

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ._types import Duration, Floats
-from .cascades.estimator import CascadeEstimator
-from .data.events import Events
-from .data.graph import Graph
-from .data.labels import locate
-from .estimator.model import Model
-from .harmless.mixture_model import MixtureModel
+from .._types import Duration, Floats
+from ..cascades.estimator import CascadeEstimator
+from ..data.events import Events
+from ..data.graph import Graph
+from ..data.labels import locate
+from ..estimator.model import Model
+from ..harmless.mixture_model import MixtureModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
