@@ -66,10 +66,11 @@ def test_cutting_and_holding_out():
         (lambda: ch.Events([1, 2], ["a"]), "time has 2, sequence has 1"),
         (lambda: ch.Events([1, 2], ["a", None]), "sequence is missing in row 1"),
         (
-            lambda: ch.Events([6.2, 1], ["ann", "ann"], end=5),
+            lambda: ch.Events([6.2, 1], ["ann", "ann"], end={"ann": 5}),
             r"end=5.0 is before the event in row 0 \(sequence 'ann'",
         ),
-        (lambda: ch.Events([3, 1], start=2), "start=2.0 is after the event in row 1"),
+        (lambda: ch.Events([3, 1], start=4), "end is before start"),
+        (lambda: ch.Events([3, 1], end=0), "end=0.0 is before every event"),
         (lambda: ch.Events([DAY], end=5), "end holds numbers"),
         (lambda: ch.Events([0, 1, 2.5], step=1), "2.5 in row 2 is off the grid of step=1"),
         (lambda: ch.Exposure(["a"], [0], [-1]), r"size is -1.0 in row 0 \(source 'a'"),

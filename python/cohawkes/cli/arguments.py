@@ -6,6 +6,7 @@ import argparse
 from typing import Any, NoReturn
 
 from .. import __version__
+from .data_flags import add_data, add_exposure, number_or_text
 
 MODELS = ("harmless", "hawkes", "coarse", "gamma-poisson")
 # Options that become a model's settings, by the name of the setting.
@@ -39,27 +40,11 @@ SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "l2": ("--l2", {"type": float, "help": "hawkes, coarse: L2 penalty"}),
     "max_iter": ("--max-iter", {"type": int}),
 }
-FORMAT_OPTIONS = (
-    "sep",
-    "decimal",
-    "dayfirst",
-    "time_format",
-    "timezone",
-    "encoding",
-    "drop_missing",
-)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"cohawkes: error: {message}; see '{self.prog} --help'\n")
-
-
-def number_or_text(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -75,7 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
             command.add_argument("-o", "--output", metavar="FILE", help=output)
         command.add_argument("--seed", type=int, help="for whatever is random")
         if data:
-            _add_data(command)
+            add_data(command)
             _add_model(command)
         return command
 
@@ -127,7 +112,7 @@ def make_parser() -> argparse.ArgumentParser:
     simulate.add_argument("--end", type=number_or_text, required=True)
     simulate.add_argument("--sequences", type=int, default=1, help="how many (1)")
     simulate.add_argument("--max-events", type=int, default=50_000_000)
-    _add_exposure(simulate)
+    add_exposure(simulate)
 
     add(
         "demo",
@@ -136,44 +121,6 @@ def make_parser() -> argparse.ArgumentParser:
         data=False,
     )
     return parser
-
-
-def _add_exposure(group: Any) -> None:
-    group.add_argument("--exposure", metavar="FILE", help="sizes of the sources over time")
-    group.add_argument("--exposure-columns", metavar="SOURCE,TIME,SIZE[,ACTIVE]")
-
-
-def _add_data(command: argparse.ArgumentParser) -> None:
-    command.add_argument("data", help="a CSV, Parquet or SNAP file, which may be compressed")
-    data = command.add_argument_group("data")
-    for name, what in (
-        ("time", "times"),
-        ("sequence", "subjects or cascades"),
-        ("source", "sources"),
-    ):
-        data.add_argument(f"--{name}", metavar="COLUMN", help=f"the column of {what}")
-    data.add_argument(
-        "--target", metavar="COLUMN", help="whom each event was aimed at; gives the graph"
-    )
-    data.add_argument("--edges", metavar="FILE", help="a graph, as two columns of labels")
-    data.add_argument("--directed", action="store_true")
-    data.add_argument("--no-graph", action="store_true", help="ignore the graph in a SNAP file")
-    _add_exposure(data)
-    data.add_argument("--start", type=number_or_text, default="first", help="a time, or first")
-    data.add_argument("--end", type=number_or_text, help="a time, or last")
-    data.add_argument("--step", type=number_or_text, help="the width of a bin, for discrete time")
-    data.add_argument("--unit", help="in which datetimes are counted (days)")
-
-    form = command.add_argument_group("file format, needed only where a file is ambiguous")
-    form.add_argument("--sep")
-    form.add_argument("--decimal", choices=(".", ","), metavar="MARK")
-    form.add_argument("--dayfirst", action=argparse.BooleanOptionalAction)
-    form.add_argument("--time-format", help="such as %%d.%%m.%%y")
-    form.add_argument("--timezone", help="of times written without one")
-    form.add_argument("--encoding", default="utf-8")
-    form.add_argument(
-        "--drop-missing", action="store_true", help="leave out rows with an empty cell"
-    )
 
 
 def _add_model(command: argparse.ArgumentParser) -> None:

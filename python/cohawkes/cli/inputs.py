@@ -19,7 +19,8 @@ from ..harmless.estimator import Harmless
 from ..hawkes import Hawkes
 from ..io.reading import FileFormat, read_exposure, read_graph, read_log
 from ..loading import load
-from .arguments import FORMAT_OPTIONS, MODELS, SETTINGS
+from .arguments import MODELS, SETTINGS
+from .data_flags import FORMAT_OPTIONS
 
 _KINDS = dict(zip(MODELS, (Harmless, Hawkes, CoarseHawkes, GammaPoisson), strict=True))
 

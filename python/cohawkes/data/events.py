@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,36 +11,51 @@ import pandas as pd
 from .. import backend
 from .._types import Bools, Column, Duration, Floats, Ints, Labels, Time
 from .clock import Clock
-from .labels import as_column, check_lengths, encode, encode_together, locate, show
-
-if TYPE_CHECKING:
-    from .exposure import Exposure
+from .context import align_covariates, sort_calendar
+from .exposure import Exposure
+from .labels import as_column, locate, show
+from .log import Log, Runs, positions
 
 _GRID_TOLERANCE = 1e-6
+_BY_SEQUENCE = ("sequences", "start", "end", "opens_at_first", "closes_at_last", "memory")
+_TABLES = ("covariates", "calendar")
 
 
 class Events:
-    """Who did what when: sequences of events, sorted, each with its window.
+    """Who did what when: sequences of events, sorted, each with its window of observation.
+
+    Columns may be lists, or NumPy, pandas, Polars or Arrow columns, with rows in any order.
+    The result is read-only.
 
     Parameters
     ----------
     time : column of numbers or datetimes
-        Rows may come in any order. Events at the same instant do not excite each other.
     sequence : column of labels, optional
         The subject or cascade of each row. Without it all rows form one sequence.
     source : column of labels, optional
         Where each event happened, for the cascade models.
-    start : "first", a time, or a mapping from sequence to time
-        "first" opens each window at its first event, which is history and is not scored.
-    end : None, "last", a time, or a mapping from sequence to time
+    start : "first", a time, a column, or a mapping from sequence to time
+        "first" opens each window at its first event. That event, and any before a `start`, are
+        history: they excite later events, and are not scored.
+    end : None, "last", a time, a column, or a mapping from sequence to time
         None closes all windows at the latest time in the data, "last" each at its last event.
-        A mapping may name sequences that have no rows; those it omits take the default.
+        One time cuts the log there. A mapping may name sequences that have no rows; those it
+        omits take the default.
     step : duration, optional
         The width of a bin, for records kept by year or by day. Windows include their last bin.
     exposure : Exposure, optional
         The size and activity of each source over time.
     unit : str, optional
-        The unit in which datetimes are counted, from "milliseconds" to "weeks"; days by default.
+        From "milliseconds" to "weeks". For numbers it declares what they count ("seconds" for
+        Unix times). Datetimes are counted in it, and in days by default.
+    target : column of labels, optional
+        The subject at whom each event is aimed; missing where there is none.
+    count : column of whole numbers, optional
+        How many events each row stands for.
+    covariates : DataFrame indexed by sequence, optional
+        What is known of each subject.
+    calendar : DataFrame of numbers indexed by time, optional
+        Holidays or campaigns. A row holds until the next, and the last as long as the one before.
 
     Attributes
     ----------
@@ -53,7 +66,47 @@ class Events:
     offsets : array of shape (n_sequences + 1,)
         Sequence `i` is `time[offsets[i]:offsets[i + 1]]`.
     start, end : arrays of shape (n_sequences,)
+    opens_at_first, closes_at_last : boolean arrays of shape (n_sequences,)
+        Which windows take their edge from an event.
+    end_is_default : bool
+        Whether `end` was left to the latest time in the data.
+    includes_end : bool
+        False if `until` closed the windows, so that events at `end` itself were not observed.
+    n_left_out : int
+        How many events came after `end`.
+    received : (times, offsets) or None
+        When each sequence was the target of someone else's event, up to its window's end.
+    memory : array of shape (n_sequences, width) or None
+        A model's summary of each sequence's past before its window.
+    clock : Clock
+        Converts floats to the caller's times and back.
+
+    Examples
+    --------
+    >>> Events([0.5, 2, 3, 9], ["ann", "bob", "ann", "ann"], start=1, end=5).n_scored()
+    2
     """
+
+    clock: Clock
+    sequences: Labels
+    sources: Labels | None
+    time: Floats
+    offsets: Ints
+    source: Ints | None
+    start: Floats
+    end: Floats
+    opens_at_first: Bools
+    closes_at_last: Bools
+    end_is_default: bool
+    includes_end: bool
+    n_left_out: int
+    step: float | None
+    grid_origin: float
+    exposure: Exposure | None
+    received: Runs | None
+    memory: Floats | None
+    _covariates: pd.DataFrame | None
+    _calendar: pd.DataFrame | None
 
     def __init__(
         self,
@@ -66,38 +119,43 @@ class Events:
         exposure: Exposure | None = None,
         *,
         unit: str | None = None,
+        target: Column | None = None,
+        count: Column | None = None,
+        covariates: Any = None,
+        calendar: Any = None,
     ) -> None:
-        time = as_column("time", time)
-        sequence = None if sequence is None else as_column("sequence", sequence)
-        source = None if source is None else as_column("source", source)
-        check_lengths(time=time, sequence=sequence, source=source)
-        if not len(time) and (end is None or _is_word(end, "last") or _is_word(start, "first")):
-            raise ValueError("time holds no events; an empty sequence needs a start and an end")
-        sample = time if len(time) else list(dict(end).values()) if _is_mapping(end) else [end]
-        self.clock = Clock.of("time", sample, unit, binned=step is not None)
-        self.step = None if step is None else self.clock.duration("step", step)
-        self.exposure = exposure
-        times = self.clock.to_floats("time", time)
-
-        self.sequences, row_sequence = _encode_sequences(sequence, len(time), start, end)
-        self.sources: Labels | None = None
-        row_source = None
-        if source is not None:
-            self.sources, row_source = encode("source", source)
-        self.time, self.offsets, self.source = backend.sort_events(
-            row_sequence, len(self.sequences), times, row_source
+        columns = {"time": time, "sequence": sequence, "source": source, "target": target}
+        log = Log({**columns, "count": count}, start, end, unit, binned=step is not None)
+        times, offsets, sources = log.sort()
+        windows = log.windows(Runs(times, offsets))
+        if covariates is not None:
+            covariates = align_covariates(
+                covariates, log.sequences, getattr(sequence, "name", None)
+            )
+        if calendar is not None:
+            calendar = sort_calendar(calendar, log.clock, getattr(time, "name", None))
+        self._set(
+            clock=log.clock,
+            sequences=log.sequences,
+            sources=log.sources,
+            time=times,
+            offsets=offsets,
+            source=sources,
+            **windows,
+            end_is_default=end is None,
+            includes_end=True,
+            n_left_out=log.n_left_out,
+            step=None if step is None else log.clock.duration("step", step),
+            grid_origin=float(windows["start"].min()),
+            exposure=exposure,
+            received=log.received(windows["end"]),
+            memory=None,
+            _covariates=covariates,
+            _calendar=calendar,
         )
-        self._set_windows(start, end)
-        self._check_windows(times, row_sequence)
-        self._grid_origin = float(self.start.min())
-        if self.step is not None:
-            for name, values in (("time", times), ("start", self.start), ("end", self.end)):
-                self.to_core(name, values)
-        if exposure is not None:
-            if self.sources is None or row_source is None:
-                raise ValueError("exposure describes sources, so the events need a source column")
-            exposure.check_events(self, times, row_source)
-        self.time.flags.writeable = False
+        self._check_rows(log)
+        if (over := self.end < self.start).any():  # their last event came before the start
+            self._set(**vars(self.take(np.flatnonzero(~over))))
 
     @classmethod
     def blank(
@@ -111,27 +169,66 @@ class Events:
         sources: Labels | None = None,
         exposure: Exposure | None = None,
     ) -> Events:
-        """Empty sequences on one window, for a simulation to fill."""
+        """Empty sequences on one window, labelled from 0, for a simulation to fill."""
         start, end = (pd.Timestamp(t) if isinstance(t, str) else t for t in (start, end))
-        dated = Clock.of("end", [end]).unit is not None
-        if dated and Clock.of("start", [start]).unit is None:
+        if Clock.of("end", [end]).origin is not None and Clock.of("start", [start]).origin is None:
             raise ValueError(f"end={end} is a date, so pass a date as start too")
-        unit = unit if dated else None
         one = cls([], start=start, end=end, step=step, unit=unit)
-        result = one._subset(np.zeros(n_sequences, np.int64), np.zeros(n_sequences, np.int64))
-        result.sequences, result.sources, result.exposure = (
-            np.arange(n_sequences),
-            sources,
-            exposure,
+        return one.take(np.zeros(n_sequences, np.int64)).replace(
+            sequences=np.arange(n_sequences),
+            sources=sources,
+            source=None if sources is None else np.zeros(0, np.int32),
+            exposure=exposure,
         )
-        result.source = None if sources is None else np.zeros(0, np.int32)
+
+    def replace(self, **fields: Any) -> Events:
+        """A copy with other values for these attributes, in their own form. They are not checked."""
+        fields = {f"_{name}" if name in _TABLES else name: value for name, value in fields.items()}
+        result = object.__new__(type(self))
+        vars(result).update(vars(self))
+        vars(result).pop("packed", None)
+        if unknown := fields.keys() - vars(result).keys():
+            raise TypeError(f"Events has no field {min(unknown)!r}")
+        result._set(**fields)
         return result
 
     def filled(self, time: Floats, offsets: Ints, source: Ints | None) -> Events:
         """The same windows, holding these sorted events."""
-        result = copy.copy(self)
-        result.time, result.offsets, result.source = time, offsets, source
-        return result
+        return self.replace(time=time, offsets=offsets, source=source)
+
+    def in_unit(self, unit: str, zone: str | None = None) -> Events:
+        """The same events with floats that count `unit`. The caller's times mean what they did."""
+        if unit == self.clock.unit and zone in (None, self.clock.zone):
+            return self
+        clock = self.clock.in_unit(unit, zone)
+        ratio = clock.scale / self.clock.scale
+        names = ("time", "start", "end", "step", "grid_origin")
+        fields = {name: value * ratio for name in names if (value := vars(self)[name]) is not None}
+        if self.received is not None:
+            fields["received"] = Runs(self.received.times * ratio, self.received.offsets)
+        return self.replace(clock=clock, **fields)
+
+    @property
+    def covariates(self) -> pd.DataFrame | None:
+        """A copy of the table with one row for each of `sequences`, or None."""
+        return None if self._covariates is None else self._covariates.copy()
+
+    @property
+    def calendar(self) -> pd.DataFrame | None:
+        """A copy of the calendar, in order of time, or None."""
+        return None if self._calendar is None else self._calendar.copy()
+
+    def calendar_steps(self) -> tuple[Floats, Floats]:
+        """The calendar as float edges, of shape (rows + 1,), and values, (rows, columns)."""
+        if self._calendar is None:
+            raise ValueError("the events have no calendar")
+        edges = self.clock.to_floats("calendar time", self._calendar.index)
+        return np.append(edges, 2 * edges[-1] - edges[-2]), self._calendar.to_numpy(float, True)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """(n_sequences,), by which scikit-learn splits the events into whole sequences."""
+        return (self.n_sequences,)
 
     @property
     def n_events(self) -> int:
@@ -149,7 +246,7 @@ class Events:
     @property
     def last_time(self) -> Floats:
         """Each sequence's last event; for an empty one, its start."""
-        return self._edge_times(self.offsets[1:] - 1, self.start)
+        return Runs(self.time, self.offsets).edge(self.start, last=True)
 
     @cached_property
     def packed(self) -> backend.Sequences:
@@ -159,12 +256,12 @@ class Events:
         """
         if self.step is None:
             return backend.Sequences(
-                self.time, self.offsets, self.start, self.end, self._opens_at_first
+                self.time, self.offsets, self.start, self.end, self.opens_at_first
             )
         return backend.Sequences(
             self.to_core("time", self.time),
             self.offsets,
-            self.to_core("start", self.start) + self._opens_at_first,
+            self.to_core("start", self.start) + self.opens_at_first,
             self.to_core("end", self.end) + 1,
         )
 
@@ -172,22 +269,16 @@ class Events:
         """Float times on the axis of `packed`. Off the grid is an error, unless `round_up`."""
         if self.step is None:
             return times
-        position = (times - self._grid_origin) / self.step
+        position = (times - self.grid_origin) / self.step
         if round_up:
             return np.ceil(position - _GRID_TOLERANCE)
-        bins = np.round(position)
-        off_grid = np.flatnonzero(np.abs(position - bins) > _GRID_TOLERANCE)
-        if len(off_grid):
-            raise ValueError(
-                f"{name} {self.clock.show(times[off_grid[0]])} in row {off_grid[0]} is off the "
-                f"grid of step={self.step:g} from {self.clock.show(self._grid_origin)}; "
-                "round the times to the grid, or drop step"
-            )
-        return bins
+        if (off_grid := self._off_grid(times)).any():
+            raise ValueError(self._grid_fault(f"{name} {self.clock.show(times[off_grid][0])}"))
+        return np.round(position)
 
     def from_core(self, values: Floats) -> Floats:
         """The inverse of `to_core`."""
-        return values if self.step is None else self._grid_origin + values * self.step
+        return values if self.step is None else self.grid_origin + values * self.step
 
     def split_packed(self, since: float | None) -> tuple[backend.Sequences, backend.Sequences]:
         """`packed` before a float time, and from it on; with None the past is history alone."""
@@ -215,32 +306,49 @@ class Events:
         begun = np.flatnonzero(self.start < cut)
         if not len(begun):
             raise ValueError(f"no sequence starts before time={time}")
-        result = self._subset(begun, self.split_packed(cut)[0].stop[begun])
-        result._closes_at_last = result._closes_at_last & (result.end < cut)
-        result.end = np.minimum(result.end, end)
-        return result
+        closed = self.end[begun] >= cut
+        result = self.take(begun, self.split_packed(cut)[0].stop[begun]).replace(
+            closes_at_last=self.closes_at_last[begun] & ~closed,
+            end_is_default=self.end_is_default and not closed.any(),
+            includes_end=self.includes_end and not closed.any(),
+        )
+        return result._closed_at(np.minimum(result.end, end), before=cut)
 
     def select(self, sequences: Column) -> Events:
         """The sequences with these labels, with their windows unchanged."""
         index = np.unique(self.positions("sequences", sequences))
         if not len(index):
             raise ValueError("sequences is empty; select at least one")
-        return self._subset(index, self.offsets[1:][index])
+        return self.take(index)
 
     def hold_out_last(self) -> tuple[Events, pd.Series]:
         """The events without each sequence's last one, and those last times by sequence.
 
         A sequence with a single event keeps it, and has no held-out time.
         """
-        held = self.lengths > 1
+        held = (self.lengths > 1) & (self.last_time >= self.start)
         times = pd.Series(
             self.clock.from_floats(self.last_time[held]),
             index=pd.Index(self.sequences[held], name="sequence", tupleize_cols=False),
             name="time",
         )
-        result = self._subset(np.arange(self.n_sequences), self.offsets[1:] - held)
-        result.end = np.where(result._closes_at_last, result.last_time, result.end)
-        return result, times
+        result = self.take(np.arange(self.n_sequences), self.offsets[1:] - held)
+        last = np.maximum(result.last_time, result.start)
+        return result._closed_at(np.where(self.closes_at_last, last, self.end)), times
+
+    def take(self, index: Ints, stop: Ints | None = None) -> Events:
+        """The sequences at these positions; with `stop`, each only up to that row of `time`."""
+        stop = self.offsets[1:][index] if stop is None else stop
+        rows, offsets = Runs(self.time, self.offsets).rows(index, stop)
+        fields = vars(self)
+        return self.replace(
+            **{name: fields[name][index] for name in _BY_SEQUENCE if fields[name] is not None},
+            time=self.time[rows],
+            offsets=offsets,
+            source=None if self.source is None else self.source[rows],
+            received=self.received and self.received.take(index),
+            covariates=None if self._covariates is None else self._covariates.iloc[index],
+        )
 
     def covers(self, sequence: Column, time: Column) -> Bools:
         """Which rows of a log fall on or before the last event kept here for their sequence."""
@@ -250,11 +358,7 @@ class Events:
 
     def positions(self, name: str, sequences: Column) -> Ints:
         """Where these labels stand in `sequences`."""
-        index = locate(self.sequences, sequences)
-        if (index < 0).any():
-            label = as_column(name, sequences)[np.argmin(index)]
-            raise ValueError(f"{name} names {show(label)}, which is not a sequence of the events")
-        return index
+        return positions(name, self.sequences, sequences)
 
     def per_sequence(self, name: str, values: Column) -> tuple[Ints, Any]:
         """The positions of the sequences that `values` speaks of, and the values as a column.
@@ -291,10 +395,15 @@ class Events:
             same = times.min() == times.max()
             return self.clock.show(times[0]) if same else "a time set for each sequence"
 
-        opens = edge(self.start, self._opens_at_first, "first event (not scored)")
-        closes = edge(self.end, self._closes_at_last, "last event")
+        opens = edge(self.start, self.opens_at_first, "first event (not scored)")
+        closes = edge(self.end, self.closes_at_last, "last event")
         bins = "" if self.step is None else f", in bins of {self.step:g}"
-        return f"from {opens} to {closes}{bins}"
+        left_out = f" ({self.n_left_out:,} later events left out)" if self.n_left_out else ""
+        return f"from {opens} to {closes}{bins}{left_out}"
+
+    def __getitem__(self, positions: Any) -> Events:
+        index = np.atleast_1d(np.arange(self.n_sequences)[positions])
+        return self.take(np.unique(index))
 
     def __len__(self) -> int:
         return self.n_events
@@ -307,94 +416,71 @@ class Events:
         )
 
     def __sizeof__(self) -> int:
-        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+        values = (*vars(self).values(), *(self.received or ()))
+        return sum(value.nbytes for value in values if isinstance(value, np.ndarray))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "packed"}
 
-    def _subset(self, index: Ints, stop: Ints) -> Events:
-        begin = self.offsets[index]
-        result = copy.copy(self)
-        result.offsets = np.concatenate([[0], np.cumsum(stop - begin)])
-        rows = np.repeat(begin - result.offsets[:-1], stop - begin) + np.arange(result.offsets[-1])
-        result.time = self.time[rows]
-        result.time.flags.writeable = False
-        result.source = None if self.source is None else self.source[rows]
-        for name in ("sequences", "start", "end", "_opens_at_first", "_closes_at_last"):
-            setattr(result, name, getattr(self, name)[index])
-        return result
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
 
-    def _edge_times(self, rows: Ints, otherwise: Floats | float) -> Floats:
-        found = self.time.take(rows, mode="clip") if self.n_events else np.nan
-        return np.where(self.lengths > 0, found, otherwise)
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(
+            f"events.{name} is read-only; build new Events, or use until or select"
+        )
 
-    def _set_windows(self, start: Time, end: Time) -> None:
-        given_start = self._window_edge("start", None if _is_word(start, "first") else start)
-        given_end = self._window_edge("end", None if _is_word(end, "last") else end)
-        self._opens_at_first = np.isnan(given_start)
-        self._closes_at_last = np.full(self.n_sequences, _is_word(end, "last"))
-        first = self._edge_times(self.offsets[:-1], np.nan)
-        self.start = np.where(self._opens_at_first, first, given_start)
-        if np.isnan(self.start).any():
-            label = show(self.sequences[np.argmax(np.isnan(self.start))])
-            raise ValueError(f"sequence {label} has no events, so start must give its time")
-        latest = self.time.max() if self.n_events else self.start.max()
-        default_end = np.where(self._closes_at_last, self.last_time, latest)
-        self.end = np.where(np.isnan(given_end), default_end, given_end)
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
 
-    def _window_edge(self, name: str, value: Time) -> Floats:
-        """A start or end as one float for each sequence, NaN where it is not given."""
-        result = np.full(self.n_sequences, np.nan)
-        if _is_mapping(value):
-            series = pd.Series(value)
-            result[self.positions(name, series.index)] = self.clock.to_floats(name, series)
-        elif isinstance(value, str) and self.clock.origin is None:
-            word = "first" if name == "start" else "last"
-            raise ValueError(f"{name}={value!r} must be a number, a mapping or {word!r}")
-        elif np.ndim(value):
-            raise ValueError(f"{name} must be one time, or a mapping from sequence to time")
-        elif value is not None:
-            result[:] = self.clock.to_float(name, value)
-        return result
+    def _set(self, **fields: Any) -> None:
+        if fields.get("received") is not None:
+            fields["received"] = Runs(*map(_read_only, fields["received"]))
+        vars(self).update({name: _read_only(value) for name, value in fields.items()})
 
-    def _check_windows(self, times: Floats, row_sequence: Ints) -> None:
-        first = self._edge_times(self.offsets[:-1], self.start)
-        last = self._edge_times(self.offsets[1:] - 1, self.end)
-        for name, limit, extreme, outside, side, remedy in (
-            ("start", self.start, first, np.less, "after", "an earlier start"),
-            ("end", self.end, last, np.greater, "before", "a later end"),
-        ):
-            if outside(extreme, limit).any():
-                row = np.argmax(outside(times, limit[row_sequence]))
-                index = row_sequence[row]
-                raise ValueError(
-                    f"{name}={self.clock.show(limit[index])} is {side} the event in row {row} "
-                    f"(sequence {show(self.sequences[index])}, time {self.clock.show(times[row])}); "
-                    f"pass {remedy}, or cut the events first"
-                )
-        if (self.end < self.start).any():
-            label = show(self.sequences[np.argmax(self.end < self.start)])
-            raise ValueError(f"end is before start for sequence {label}")
+    def _closed_at(self, end: Floats, before: float = np.inf) -> Events:
+        """With earlier ends, and nothing received after them, or from `before` on."""
+        limit = np.minimum(end + (self.step or 0) / 2, np.nextafter(before, -np.inf))
+        return self.replace(end=end, received=self.received and self.received.up_to(limit))
+
+    def _off_grid(self, times: Floats) -> Bools:
+        position = (times - self.grid_origin) / (self.step or 1)
+        return np.abs(position - np.round(position)) > _GRID_TOLERANCE
+
+    def _grid_fault(self, what: str) -> str:
+        return (
+            f"{what} is off the grid of step={self.clock.show_duration(self.step or 1)} from "
+            f"{self.clock.show(self.grid_origin)}; round the times to the grid, or drop step"
+        )
+
+    def _check_rows(self, log: Log) -> None:
+        """Refuse a row that is off the grid of `step`, or an event at an inactive source."""
+        if self.step is not None:
+            if (off_grid := self._off_grid(log.time)).any():
+                row = np.argmax(off_grid)
+                what = f"time {self.clock.show(log.time[row])} in row {{row}}"
+                raise log.error(row, self._grid_fault(what))
+            self.to_core("start", self.start)
+            self.to_core("end", self.end)
+        if self.exposure is None:
+            return
+        if log.sources is None or log.source is None:
+            raise ValueError("exposure describes sources, so the events need a source column")
+        allowed = self.exposure.allows(self, log.sources, log.time, log.source)
+        if log.count is not None:
+            allowed |= log.count == 0
+        if not allowed.all():
+            row = np.argmin(allowed)
+            raise log.error(
+                row,
+                f"the event in row {{row}} is at source {show(log.sources[log.source[row]])}, which "
+                f"exposure says is inactive at time {self.clock.show(log.time[row])}; "
+                "drop the event, or correct the exposure",
+            )
 
 
-def _is_word(value: Time, word: str) -> bool:
-    return isinstance(value, str) and value == word
-
-
-def _is_mapping(value: Time) -> bool:
-    return isinstance(value, Mapping | pd.Series)
-
-
-def _encode_sequences(sequence: Any, n_rows: int, start: Time, end: Time) -> tuple[Labels, Ints]:
-    """Labels and row codes, with the empty sequences that `start` and `end` name."""
-    if sequence is None:
-        return np.zeros(1, np.int64), np.zeros(n_rows, np.int32)
-    labels, codes = encode("sequence", sequence)
-    for name, window in (("start", start), ("end", end)):
-        if _is_mapping(window):
-            named = encode(name, list(window.keys()))[0]
-            labels, (moved, _) = encode_together(old=labels, new=named[locate(labels, named) < 0])
-            codes = moved[codes]
-    if not len(labels):
-        raise ValueError("sequence holds no labels, and start and end name no sequence")
-    return labels, codes
+def _read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        value = value.view()
+        value.flags.writeable = False
+    return value

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from .._types import Bools, Column, Floats, Ints, Labels
 from .clock import Clock
-from .labels import as_column, check_lengths, encode, locate, show
+from .labels import as_column, as_numbers, check_lengths, encode, locate, show
 
-if TYPE_CHECKING:
-    from .events import Events
+
+class TimeAxis(Protocol):
+    """What exposure needs of the events that it describes."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    def to_core(self, name: str, times: Floats, *, round_up: bool = False) -> Floats: ...
 
 
 class Exposure:
@@ -35,8 +41,8 @@ class Exposure:
     ) -> None:
         source, time = as_column("source", source), as_column("time", time)
         size, active = (
-            _numbers("size", size),
-            None if active is None else _numbers("active", active),
+            as_numbers("size", size),
+            None if active is None else as_numbers("active", active),
         )
         check_lengths(source=source, time=time, size=size, active=active)
         if not len(time):
@@ -77,13 +83,14 @@ class Exposure:
         """These rows, with each source that `later` names taken over from its first row there."""
         old, new = self.to_frame(), later.to_frame()
         match = locate(later.sources, self.sources)[self._code]
-        takeover = new["time"].iloc[np.searchsorted(later._code, match)].array
+        takeover = new["time"].array[np.searchsorted(later._code, match)]
         if (known := locate(self.sources, later.sources)[later._code]).min() >= 0:
             new["source"] = self.sources[known]
-        both = pd.concat([old[(match < 0) | (old["time"].array < takeover)], new])
+        earlier = np.asarray(old["time"].array < takeover)
+        both = pd.concat([old[(match < 0) | earlier], new], ignore_index=True)
         return Exposure(*(both[name] for name in both.columns))
 
-    def rows(self, events: Events, sources: Labels) -> tuple[Ints, Floats, Floats, Bools]:
+    def rows(self, events: TimeAxis, sources: Labels) -> tuple[Ints, Floats, Floats, Bools]:
         """(offsets, time, size, active) for these sources, on the time axis of `events.packed`."""
         position = locate(self.sources, sources)
         if (position < 0).any():
@@ -101,34 +108,17 @@ class Exposure:
             self._active[chosen],
         )
 
-    def check_events(self, events: Events, times: Floats, source: Ints) -> None:
-        """Refuse an event at an inactive source; `times` and `source` are in the caller's order."""
-        assert events.sources is not None
-        offsets, row_time, _, active = self.rows(events, events.sources)
+    def allows(self, events: TimeAxis, sources: Labels, times: Floats, source: Ints) -> Bools:
+        """Whether each of these float times finds its source, a position in `sources`, active."""
+        offsets, row_time, _, active = self.rows(events, sources)
         knots = np.unique(row_time)
-        row_source = np.repeat(np.arange(len(events.sources)), np.diff(offsets))
+        row_source = np.repeat(np.arange(len(sources)), np.diff(offsets))
         keys = row_source * (len(knots) + 1) + np.searchsorted(knots, row_time, "right")
         segment = np.searchsorted(knots, events.to_core("time", times), "right")
         row = (
             np.searchsorted(keys, source.astype(np.int64) * (len(knots) + 1) + segment, "right") - 1
         )
-        allowed = (row >= offsets[source]) & active[row]
-        if not allowed.all():
-            bad = np.argmin(allowed)
-            raise ValueError(
-                f"the event in row {bad} is at source {show(events.sources[source[bad]])}, which "
-                f"exposure says is inactive at time {events.clock.show(times[bad])}; "
-                "drop the event, or correct the exposure"
-            )
+        return (row >= offsets[source]) & active[row]
 
     def __repr__(self) -> str:
         return f"<Exposure: {len(self._code):,} rows for {len(self.sources):,} sources>"
-
-
-def _numbers(name: str, values: Column) -> Floats:
-    column = pd.Series(as_column(name, values))
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if np.isnan(numbers).any():
-        row = int(np.argmax(np.isnan(numbers)))
-        raise ValueError(f"{name} is {show(column[row])} in row {row}; it must be a number")
-    return numbers

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._types import Column, Ints, Labels
+from .._types import Column, Floats, Ints, Labels
+
+
+class RowError(ValueError):
+    """A fault in one row of a column, which a reader can trace to a line of its file."""
+
+    def __init__(self, message: str, column: str = "", row: int = 0) -> None:
+        super().__init__(message)
+        self.column, self.row = column, int(row)
 
 
 def as_column(name: str, values: Column) -> Any:
@@ -27,6 +35,19 @@ def as_column(name: str, values: Column) -> Any:
         given = f"an array of shape {array.shape}" if array.ndim else repr(values)
         raise ValueError(f"{name} must be a column of values, not {given}")
     return array
+
+
+def as_numbers(name: str, values: Column) -> Floats:
+    """A column as floats, none of them missing."""
+    column = pd.Series(as_column(name, values))
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    invalid = np.isnan(numbers) | (column.dtype.kind in "mM")
+    if invalid.any():
+        row = int(np.argmax(invalid))
+        raise RowError(
+            f"{name} is {show(column[row])} in row {row}; it must be a number", name, row
+        )
+    return numbers
 
 
 def check_lengths(**columns: Any) -> None:

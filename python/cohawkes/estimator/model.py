@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -159,8 +158,7 @@ class Model(Estimator[P]):
             sources=self.process_.source_labels(),
             exposure=exposure,
         )
-        opening = copy.copy(empty)
-        opening.end = empty.start - (empty.step or 0)
+        opening = empty.replace(end=empty.start - (empty.step or 0))
         paths = self._process_for(empty).simulate(
             opening,
             empty.end - opening.end,
@@ -301,9 +299,7 @@ def _with_exposure(events: Events, exposure: Exposure | None) -> Events:
         return events
     if events.exposure is None:
         raise ValueError("exposure continues that of the events, but they have none")
-    changed = copy.copy(events)
-    changed.exposure = events.exposure.followed_by(exposure)
-    return changed
+    return events.replace(exposure=events.exposure.followed_by(exposure))
 
 
 def _long_table(keys: dict[str, Labels | None], columns: dict[str, Any]) -> pd.DataFrame:

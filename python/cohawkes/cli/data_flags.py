@@ -1,0 +1,61 @@
+"""The flags that say which data to read, and how."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+FORMAT_OPTIONS = (
+    "sep",
+    "decimal",
+    "dayfirst",
+    "time_format",
+    "timezone",
+    "encoding",
+    "drop_missing",
+)
+
+
+def number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def add_exposure(group: Any) -> None:
+    group.add_argument("--exposure", metavar="FILE", help="sizes of the sources over time")
+    group.add_argument("--exposure-columns", metavar="SOURCE,TIME,SIZE[,ACTIVE]")
+
+
+def add_data(command: argparse.ArgumentParser) -> None:
+    command.add_argument("data", help="a CSV, Parquet or SNAP file, which may be compressed")
+    data = command.add_argument_group("data")
+    for name, what in (
+        ("time", "times"),
+        ("sequence", "subjects or cascades"),
+        ("source", "sources"),
+    ):
+        data.add_argument(f"--{name}", metavar="COLUMN", help=f"the column of {what}")
+    data.add_argument(
+        "--target", metavar="COLUMN", help="whom each event was aimed at; gives the graph"
+    )
+    data.add_argument("--edges", metavar="FILE", help="a graph, as two columns of labels")
+    data.add_argument("--directed", action="store_true")
+    data.add_argument("--no-graph", action="store_true", help="ignore the graph in a SNAP file")
+    add_exposure(data)
+    data.add_argument("--start", type=number_or_text, default="first", help="a time, or first")
+    data.add_argument("--end", type=number_or_text, help="a time, or last")
+    data.add_argument("--step", type=number_or_text, help="the width of a bin, for discrete time")
+    data.add_argument("--unit", help="in which datetimes are counted (days)")
+
+    form = command.add_argument_group("file format, needed only where a file is ambiguous")
+    form.add_argument("--sep")
+    form.add_argument("--decimal", choices=(".", ","), metavar="MARK")
+    form.add_argument("--dayfirst", action=argparse.BooleanOptionalAction)
+    form.add_argument("--time-format", help="such as %%d.%%m.%%y")
+    form.add_argument("--timezone", help="of times written without one")
+    form.add_argument("--encoding", default="utf-8")
+    form.add_argument(
+        "--drop-missing", action="store_true", help="leave out rows with an empty cell"
+    )
