@@ -405,6 +405,8 @@ class Events:
         index = np.atleast_1d(np.arange(self.n_sequences)[positions])
         return self.take(np.unique(index))
 
+    __iter__ = None  # or NumPy would unpack the events through __getitem__, without end
+
     def __len__(self) -> int:
         return self.n_events
 
