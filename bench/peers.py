@@ -26,9 +26,9 @@ from scipy.optimize import minimize
 import cohawkes as ch
 import common
 from cohawkes import backend, datasets
-from cohawkes.harmless.blockmodel import CollapsedBlockmodel
-from cohawkes.harmless.meta_em import Coupling
-from cohawkes.harmless.mixture import Batch, Mixture, MixtureEM
+from cohawkes.harmless.em import EM, Mixture
+from cohawkes.harmless.network import Network
+from cohawkes.harmless.recipe import Recipe
 from common import BRANCHING, DECAY, Row, best_time, duration, timed
 
 
@@ -243,14 +243,14 @@ def maml_iteration() -> Iterator[Row]:
     events = events.hold_out_last()[0]
     fitted = ch.Harmless(adaptation="maml").fit(events, graph).process_
     communities, identities = fitted.communities, fitted.identities
-    em = MixtureEM(fitted.adaptation, identities.mean.mean(axis=0), 0.5)
-    blockmodel = CollapsedBlockmodel(graph, communities.membership, 0.1, True)
-    coupling = Coupling(blockmodel, np.arange(events.n_sequences), joint=True)
-    batch = Batch(events.packed, np.arange(events.n_sequences), identities.factor.shape)
+    em = EM(events.packed, fitted.adaptation, identities.mean.mean(axis=0), 3, 0.5)
+    network = Network(Recipe(lambda _: fitted.adaptation, None, 1, 3, 3), events, graph)
+    network.start(*np.random.default_rng(0).spawn(2), None)
+    batch = em.batch(np.arange(events.n_sequences))
 
     def iteration() -> None:
-        step = em.step(Mixture(identities, communities.table), batch, coupling.weights())
-        blockmodel.sweep(coupling.affinity(step))
+        step = em.evaluate(Mixture(identities, communities.table), batch, network.weights())
+        network.sweep(step, 1, 0.0)
 
     long, end = common.long_sequence(events.n_events)
     peer = best_time(lambda: intensify.uni_exp_neg_ll_with_grad(long, end, 1.0, BRANCHING, DECAY))

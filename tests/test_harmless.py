@@ -118,3 +118,15 @@ def test_scikit_learn_habits(people, tmp_path):
     check_is_fitted(model.fit(people.events, people.graph))
     model.save(tmp_path / "model")
     assert ch.load(tmp_path / "model").random_state is None
+
+
+def test_a_fit_says_why_it_stopped(people):
+    def report(**settings):
+        return ch.Harmless(**settings).fit(people.events).report_
+
+    assert "less than tol" in report(adaptation="none").reason
+    with pytest.warns(ch.FitWarning, match="max_iter"):
+        assert not report(max_iter=1).stalled
+    stalled = report(n_points=16, tol=1e-12)
+    assert stalled.stalled and not stalled.converged and "n_points" in stalled.reason
+    assert stalled.optimality > 1e-12

@@ -1,6 +1,5 @@
 """Instruction sets, threads, forks, interrupts, checkpoints and clusters."""
 
-import copy
 import os
 import subprocess
 import sys
@@ -98,7 +97,7 @@ def test_an_interrupted_fit_resumes(people, cascades, tmp_path, monkeypatch, sto
             raise KeyboardInterrupt
 
     expected = model.clone().fit_any(events, people.graph)
-    graph = copy.copy(people.graph)  # a fit to the same Graph would skip the mean-field sweeps
+    graph = people.graph
     monkeypatch.setattr(checkpoint.Checkpoint, "_WAIT_PER_WRITE", 0)
     monkeypatch.setattr(runtime.Progress, "step", step)
     with pytest.raises(KeyboardInterrupt):

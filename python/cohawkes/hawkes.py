@@ -20,6 +20,7 @@ from .cascades.settings import Settings, allowed_pairs
 from .data.events import Events
 from .estimator.base import scale_columns
 from .estimator.summary import FitReport
+from .intensity.layout import Parameters
 from .optimize.information import standard_errors
 from .pooled.sequences import fit_sequences
 from .prediction.particles import Univariate
@@ -121,7 +122,7 @@ class Hawkes(CascadeEstimator):
             events.packed, process.baseline, process.excitation, process.decay
         )[2]
         free = table["estimate"].to_numpy() * np.sqrt(np.abs(hessian.diagonal())) > 1e-3
-        free[1 + len(process.decay) :] &= self.decay is None
+        Parameters.of(free).decay[:] &= self.decay is None
         errors = standard_errors(-hessian[np.ix_(free, free)], np.eye(len(free))[:, free])
         return table.assign(standard_error=errors)
 

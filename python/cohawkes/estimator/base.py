@@ -210,7 +210,8 @@ class Estimator(ABC, Generic[P]):
         self._process, self._report, self._training = process, report, training
         if training.rounding:
             warnings.warn(training.rounding, FitWarning, stacklevel=3)
-        if not report.converged:
+        # A stall within a thousandth of a nat per event changes no answer; the summary names it.
+        if not report.converged and not (report.stalled and report.optimality < 1e-3):
             warnings.warn(describe_stop(report), FitWarning, stacklevel=3)
         return self
 

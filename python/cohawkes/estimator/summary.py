@@ -26,7 +26,7 @@ class FitReport(Record):
     `optimality` is the measure that the fit stops on, in nats per event, and `history` the
     objective after each iteration. `n_parameters` is None where AIC and BIC are not valid.
     `gains` holds the nats that each part kept has gained, and `reason` says why the fit stopped,
-    as a clause in lower case.
+    as a clause in lower case. A fit that `stalled` could not go on, though it had not converged.
     """
 
     converged: bool
@@ -40,6 +40,7 @@ class FitReport(Record):
     notes: tuple[str, ...] = ()
     gains: dict[str, float] = field(default_factory=dict)
     reason: str = ""
+    stalled: bool = False
 
     @classmethod
     def of(

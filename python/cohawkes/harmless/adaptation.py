@@ -14,6 +14,7 @@ import numpy as np
 
 from .. import backend
 from .._types import Floats
+from ..intensity.layout import Coordinates
 from ..io.archive import Plain, Record
 from ..optimize.newton import ascent_step
 from .points import standard_points
@@ -48,7 +49,7 @@ class Adaptation(Record, ABC):
 
     decay: Floats | None
 
-    # Whether the total excitation is kept below 1; see cpp/univariate/coordinates.hpp.
+    # Whether the total excitation is kept below 1.
     stable: ClassVar[bool] = False
     learns_spread: ClassVar[bool] = False
 
@@ -69,32 +70,15 @@ class Adaptation(Record, ABC):
     def particles(self, identities: Identities, past: backend.Sequences) -> tuple[Floats, Floats]:
         """Log weights (N, K, S) and natural parameters (N, K, S, 1 + 2 P), given the past."""
         adapted = self.adapt(identities, past)
-        return adapted.log_evidence.T[..., None], self.natural(adapted.theta).swapaxes(0, 1)[
-            :, :, None
-        ]
+        parameters = self.coordinates.to_parameters(adapted.theta)
+        return adapted.log_evidence.T[..., None], parameters.swapaxes(0, 1)[:, :, None]
 
     def log_prior(self, identities: Identities, centre: Floats) -> float:
         return float(-MEAN_PRECISION / 2 * np.square(identities.mean - centre).sum())
 
-    def n_timescales(self, size: int) -> int:
-        return size // 2 if self.decay is None else len(self.decay)
-
-    def natural(self, theta: Floats) -> Floats:
-        """(baseline, excitations, decays) along the last axis."""
-        values = np.exp(theta)
-        if self.stable:
-            excitation = values[..., 1 : 1 + self.n_timescales(theta.shape[-1])]
-            excitation /= 1 + excitation.sum(axis=-1, keepdims=True)
-        if self.decay is None:
-            return values
-        decay = np.broadcast_to(self.decay, (*theta.shape[:-1], len(self.decay)))
-        return np.concatenate([values, decay], axis=-1)
-
-    def coordinates(self, baseline: float, excitation: Floats, decay: Floats) -> Floats:
-        if self.stable:
-            excitation = excitation * min(1, 0.95 / excitation.sum())
-            excitation = excitation / (1 - excitation.sum())
-        return np.log([baseline, *excitation, *(decay if self.decay is None else [])])
+    @property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.decay, self.stable)
 
 
 @dataclass(frozen=True)

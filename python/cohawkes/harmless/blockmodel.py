@@ -15,8 +15,6 @@ from ..data.graph import Graph
 class Blockmodel(ABC):
     """Communities of a graph. Arrays have a row for each node and a column for each community."""
 
-    # The attributes that a checkpoint must hold.
-    state_names: tuple[str, ...]
     block: Floats
     membership: Floats
     # The graph's part of the objective, where there is one.
@@ -24,11 +22,15 @@ class Blockmodel(ABC):
     # The graph's tolerance over the identities': memberships settle far more slowly, and late
     # sweeps hardly move a prediction.
     tolerance_ratio = 100.0
-    # Where fits to the graph alone have ended from this start, if they are worth keeping.
-    settled: dict[Any, Any] | None = None
 
-    def state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.state_names}
+    @property
+    @abstractmethod
+    def state(self) -> tuple[Any, ...]:
+        """All that sweeps change, for a checkpoint."""
+
+    @state.setter
+    @abstractmethod
+    def state(self, saved: tuple[Any, ...]) -> None: ...
 
     @abstractmethod
     def weights(self) -> Floats:
@@ -46,8 +48,6 @@ class Blockmodel(ABC):
 class CollapsedBlockmodel(Blockmodel):
     """The node updates are derived in cpp/graph/collapsed.hpp."""
 
-    state_names = ("own", "membership", "block", "total")
-
     def __init__(
         self, graph: Graph, membership: Floats, alpha: float, degree_corrected: bool
     ) -> None:
@@ -61,6 +61,14 @@ class CollapsedBlockmodel(Blockmodel):
         # Under a flat block matrix, one sweep counts the edges between the starting communities.
         self.block = np.full((membership.shape[1],) * 2, 0.5)
         self._update_block(self._sweep(None)[2], sent.T @ received)
+
+    @property
+    def state(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.own, self.membership, self.block, self.total
+
+    @state.setter
+    def state(self, saved: tuple[Any, ...]) -> None:
+        self.own, self.membership, self.block, self.total = saved
 
     def weights(self) -> Floats:
         return self.own
@@ -78,8 +86,9 @@ class CollapsedBlockmodel(Blockmodel):
         self, affinity: Floats | None
     ) -> tuple[Floats, Floats, Floats, Floats, Floats, float]:
         sides = (self.graph.outgoing, self.graph.incoming)
-        state = (self.own, self.membership, self.block, self.total)
-        return backend.collapsed_sweep(*sides, *state, self.alpha, self.degree_corrected, affinity)
+        return backend.collapsed_sweep(
+            *sides, *self.state, self.alpha, self.degree_corrected, affinity
+        )
 
     def _update_block(self, edges: Floats, self_pairs: Floats) -> None:
         if not self.graph.directed:

@@ -8,7 +8,7 @@ from .. import backend
 from .._types import Floats
 from ..optimize.information import standard_errors
 from .adaptation import Adaptation, Bayes, GradientSteps, Identities
-from .mixture import Batch, softmax
+from .em import Blocks
 
 
 def identity_errors(
@@ -18,6 +18,8 @@ def identity_errors(
 
     The scores in the identities' weights and spreads are included, so their uncertainty counts.
     """
+    from scipy.special import softmax
+
     bayes = isinstance(adaptation, Bayes)
     if not bayes and not (
         isinstance(adaptation, GradientSteps) and adaptation.objective == "exact"
@@ -26,16 +28,14 @@ def identity_errors(
             "standard errors need adaptation 'bayes', 'none' or 'maml', which have a likelihood"
         )
     count, size = identities.mean.shape
-    batch, information = (
-        Batch(sequences, np.arange(len(sequences)), identities.factor.shape),
-        np.zeros(()),
-    )
-    for part, block in zip(batch.parts, batch.blocks, strict=True):
+    blocks = Blocks(sequences, np.arange(len(sequences)), identities.factor.size)
+    information = np.zeros(())
+    for part, block in zip(blocks.parts, blocks.views, strict=True):
         adapted = adaptation.adapt(identities, block)
-        responsibility = softmax(adapted.log_evidence + log_prior[part].T, axis=0)[0][..., None]
+        responsibility = softmax(adapted.log_evidence + log_prior[part].T, axis=0)[..., None]
         scores = [
             responsibility * adapted.vector,
-            responsibility[1:] - softmax(log_prior[part].T, axis=0)[0][1:, :, None],
+            responsibility[1:] - softmax(log_prior[part].T, axis=0)[1:, :, None],
         ]
         if bayes:
             scores.append(
@@ -46,7 +46,8 @@ def identity_errors(
     # Bayesian scores are in the whitened coordinates z, where theta = mean + factor @ z.
     moves = identities.factor.swapaxes(1, 2) if bayes else np.eye(size)[None]
     high, low = (
-        adaptation.natural(identities.mean[:, None] + step * moves) for step in (1e-6, -1e-6)
+        adaptation.coordinates.to_parameters(identities.mean[:, None] + step * moves)
+        for step in (1e-6, -1e-6)
     )
     jacobian = np.zeros((count, high.shape[2], len(information)))
     for k in range(count):

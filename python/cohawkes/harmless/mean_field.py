@@ -1,13 +1,11 @@
 """The HARMLESS paper's own inference for the graph: updates 5, 7, 8, 11 and 12.
 
-Pairs are ordered, so an undirected edge counts twice. Update 6 is `mixture.MixtureEM.step`.
+Pairs are ordered, so an undirected edge counts twice. Update 6 is the E step in `em.py`.
 """
 
 from __future__ import annotations
 
-import hashlib
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
@@ -18,8 +16,6 @@ from ..data.graph import Graph
 from .blockmodel import Blockmodel
 
 _EDGE = 1e-12  # keeps log B and log(1 - B) finite
-# The sweeps over the graph alone take most of a fit, and candidate settings share them.
-_SETTLED: WeakKeyDictionary[Graph, dict[bytes, Any]] = WeakKeyDictionary()
 
 
 class _Batch(NamedTuple):
@@ -36,7 +32,6 @@ class MeanFieldBlockmodel(Blockmodel):
     so the updates settle and need no step size.
     """
 
-    state_names = ("beta", "alpha", "block", "psi", "counts", "linked", "unlinked", "bound")
     # The 2 N counts from non-edges hold a node in place, so after a few sweeps it only creeps.
     tolerance_ratio = 1000.0
 
@@ -62,8 +57,16 @@ class MeanFieldBlockmodel(Blockmodel):
         self._update_block(linked, np.outer(total, total) - membership.T @ membership - linked)
         self.counts = np.zeros_like(self.beta)
         self._visit(None)
-        start = hashlib.sha256(self.alpha.tobytes() + self.counts.tobytes()).digest()
-        self.settled = _SETTLED.setdefault(graph, {}).setdefault(start, {})
+
+    @property
+    def state(self) -> tuple[Any, ...]:
+        pairs = self.psi, self.counts, self.linked, self.unlinked
+        return self.beta, self.alpha, self.block, self.bound, pairs
+
+    @state.setter
+    def state(self, saved: tuple[Any, ...]) -> None:
+        self.beta, self.alpha, self.block, self.bound, pairs = saved
+        self.psi, self.counts, self.linked, self.unlinked = pairs
 
     @property
     def membership(self) -> Floats:  # type: ignore[override]

@@ -6,21 +6,20 @@ import os
 from abc import abstractmethod
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from .._types import Floats
 from ..data.events import Events
 from ..estimator.base import scale_columns
 from ..estimator.model import Model
+from ..intensity.layout import Parameters
 from ..optimize.runtime import single_threaded_blas
-from .errors import identity_errors
 from .fit import fit_population
-from .population import Population
+from .identities import MixtureProcess
 from .recipe import Recipe
 
 
-class MixtureModel(Model[Population]):
+class MixtureModel(Model[MixtureProcess]):
     @abstractmethod
     def _recipe(self) -> Recipe:
         """The checked settings."""
@@ -42,17 +41,17 @@ class MixtureModel(Model[Population]):
     @property
     def baseline_(self) -> Floats:
         """(identities,). With Bayesian adaptation these are the centres of each identity."""
-        return self.process_.parameters()[:, 0]
+        return Parameters.of(self.process_.parameters()).baseline
 
     @property
     def excitation_(self) -> Floats:
         """(identities,), or (identities, time scales)."""
-        return self._by_scale(0)
+        return _by_scale(Parameters.of(self.process_.parameters()).excitation)
 
     @property
     def decay_(self) -> Floats:
         """(identities,), or (identities, time scales)."""
-        return self._by_scale(1)
+        return _by_scale(Parameters.of(self.process_.parameters()).decay)
 
     @property
     def membership_(self) -> Floats:
@@ -98,18 +97,12 @@ class MixtureModel(Model[Population]):
         """
         process = self._process_for(events)
         with single_threaded_blas():
-            errors = identity_errors(
-                process.adaptation, process.identities, events.packed, process._log_prior(events)
-            )
+            errors = process.standard_errors(events)
         estimates, spreads = (
             pd.DataFrame(_parameter_columns(x)).stack() for x in (process.parameters(), errors)
         )
         table = pd.DataFrame({"estimate": estimates, "standard_error": spreads})
         return table.rename_axis(["identity", "parameter"]).reset_index()
-
-    def _by_scale(self, part: int) -> Floats:
-        values = np.split(self.process_.parameters()[:, 1:], 2, axis=1)[part]
-        return values[:, 0] if values.shape[1] == 1 else values
 
     def _parameter_table(self) -> pd.DataFrame:
         process = self.process_
@@ -117,15 +110,18 @@ class MixtureModel(Model[Population]):
             "share": self.responsibility_.mean(axis=0),
             **_parameter_columns(process.parameters()),
         }
-        if process.adaptation.learns_spread:
-            table["baseline_spread"] = process.identities.factor[:, 0, 0]
+        table |= process.identity_columns()
         return pd.DataFrame(table).rename_axis("identity")
 
 
+def _by_scale(values: Floats) -> Floats:
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
 def _parameter_columns(parameters: Floats) -> dict[str, Any]:
-    excitation, decay = np.split(parameters[:, 1:], 2, axis=1)
+    baseline, excitation, decay = Parameters.of(parameters)
     return {
-        "baseline": parameters[:, 0],
+        "baseline": baseline,
         **scale_columns("excitation", excitation.T),
         **scale_columns("decay", decay.T),
     }

@@ -1,4 +1,4 @@
-"""A fitted population: identities, how subjects depart from them, and who is likely which."""
+"""The plain model, fitted: identities, and how each subject departs from them."""
 
 from __future__ import annotations
 
@@ -7,76 +7,52 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import backend
-from .._types import Floats, Labels
+from .._types import Floats
 from ..data.events import Events
-from ..data.labels import locate
-from ..io.archive import Plain, Record
+from ..intensity.layout import Parameters
+from ..io.archive import Plain
 from ..prediction.particles import Cloud, ParticleProcess
 from ..prediction.process import Paths
 from .adaptation import Adaptation, Bayes, Identities, adaptation_from_plain
-from .mixture import Batch, softmax
+from .em import Blocks
+from .errors import identity_errors
+from .identities import MixtureProcess
 
 
 @dataclass(frozen=True)
-class Communities(Record):
-    """The graph's side of a fit; arrays of nodes have a row for each of `nodes`."""
-
-    nodes: Labels
-    membership: Floats
-    # Membership from the graph without the node's own events: the prior of its sequence.
-    weights: Floats
-    block: Floats
-    table: Floats
-
-
-@dataclass(frozen=True)
-class Subjects(Record):
-    """The results for each training sequence; `parameters` is (baseline, excitations, decays)."""
-
-    labels: Labels
-    membership: Floats
-    responsibility: Floats
-    parameters: Floats
-
-
-@dataclass(frozen=True)
-class Population(ParticleProcess):
-    """`prior` holds the identities' weights for a subject outside the graph."""
-
+class Population(MixtureProcess, ParticleProcess):
     adaptation: Adaptation
     identities: Identities
-    prior: Floats
-    communities: Communities | None
-    subjects: Subjects
 
     kind = "population"
 
     def to_plain(self) -> Plain:
-        return {
+        return super().to_plain() | {
             "adaptation": self.adaptation.to_plain(),
             "identities": self.identities.to_plain(),
-            "prior": self.prior,
-            "communities": self.communities and self.communities.to_plain(),
-            "subjects": self.subjects.to_plain(),
         }
 
     @classmethod
     def from_plain(cls, plain: Plain) -> Population:
         return cls(
+            *cls.fields_from_plain(plain),
             adaptation_from_plain(plain["adaptation"]),
             Identities.from_plain(plain["identities"]),
-            plain["prior"],
-            plain["communities"] and Communities.from_plain(plain["communities"]),
-            Subjects.from_plain(plain["subjects"]),
         )
 
     def parameters(self) -> Floats:
-        """(K, 1 + 2 P): each identity's central baseline, excitations and decays."""
-        return self.adaptation.natural(self.identities.mean)
+        return self.adaptation.coordinates.to_parameters(self.identities.mean)
+
+    def standard_errors(self, events: Events) -> Floats:
+        prior = self.log_prior(events)
+        return identity_errors(self.adaptation, self.identities, events.packed, prior)
+
+    def identity_columns(self) -> dict[str, Floats]:
+        spread = self.identities.factor[:, 0, 0]
+        return {"baseline_spread": spread} if self.adaptation.learns_spread else {}
 
     def branching_ratio(self) -> float:
-        parameters = self.parameters()
-        return float(parameters[:, 1 : 1 + parameters.shape[1] // 2].sum(axis=1).max())
+        return float(Parameters.of(self.parameters()).excitation.sum(axis=1).max())
 
     def log_likelihood(self, events: Events, since: float | None) -> Floats:
         if not isinstance(self.adaptation, Bayes):
@@ -103,24 +79,18 @@ class Population(ParticleProcess):
             theta[identity == k] += (
                 rng.standard_normal((np.sum(identity == k), len(factor))) @ factor.T
             )
-        cloud = self.adaptation.natural(theta)[:, None], np.zeros((count, 1))
+        cloud = self.adaptation.coordinates.to_parameters(theta)[:, None], np.zeros((count, 1))
         return Paths(
             *backend.simulate_future(events.packed, *cloud, horizon, 1, seed, max_events), None
         )
 
     def _log_evidence(self, sequences: backend.Sequences, log_prior: Floats) -> Floats:
-        batch = Batch(sequences, np.arange(len(sequences)), self.identities.factor.shape)
-        found = [
-            self.adaptation.adapt(self.identities, block).log_evidence for block in batch.blocks
-        ]
-        return softmax(np.hstack(found) + log_prior.T, axis=0)[1]
+        blocks = Blocks(sequences, np.arange(len(sequences)), self.identities.factor.size)
+        found = [self.adaptation.adapt(self.identities, view).log_evidence for view in blocks.views]
+        return np.logaddexp.reduce(np.hstack(found) + log_prior.T, axis=0)
 
     def _log_prior(self, events: Events) -> Floats:
-        prior = np.tile(self.prior, (events.n_sequences, 1))
-        if (graph := self.communities) is not None:
-            node = locate(graph.nodes, events.sequences)
-            prior[node >= 0] = graph.weights[node[node >= 0]] @ graph.table
-        return np.log(np.maximum(prior, 1e-300))
+        return self.log_prior(events)
 
     def _cloud(self, past: backend.Sequences, log_prior: Floats) -> Cloud:
         log_weights, particles = self.adaptation.particles(self.identities, past)

@@ -1,126 +1,132 @@
-"""Starting points that follow from the data, so that they depend on no label and hardly any seed."""
+"""Where the plain model's EM starts. It finds only a nearby peak, so rival starts are tried."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from .. import backend
-from .._types import Floats, Ints
-from ..data.graph import Graph
-from .adaptation import Adaptation
+from .._types import Floats
+from ..intensity.layout import Parameters
+from ..intensity.scales import Scales
+from ..pooled.fit import PooledFit
+from ..pooled.gamma_poisson import fit_gamma_rates
+from .adaptation import Identities
+from .alternation import Alternation
+from .clustering import split_clusters
+from .em import EM, Mixture
 from .points import standard_points
 
-_KMEANS_ROWS = 50_000
+# Exponentials whose decays are closer than this ratio can stand in for each other.
+_LEAST_RATIO = 3.0
+# In nats per subject, gained by the first step that uses the graph.
+_INFORMATIVE_GRAPH = 0.01
+# In nats per identity: what more contagion must gain over a start with less.
+_PRICE_OF_CONTAGION = 2.0
 
 
-def start_identities(
-    adaptation: Adaptation, centre: Floats, sequences: backend.Sequences, count: int
-) -> Floats:
-    """Cluster the subjects by their posterior means under a broad prior around the pooled fit."""
-    if count == 1:
-        return centre[None]
-    broad, points = (
-        1.5 * np.eye(len(centre)),
-        standard_points(max(32, 4 * len(centre)), len(centre)),
+def inner_start(
+    pooled: PooledFit, sequences: backend.Sequences, fixed: Floats | None
+) -> Parameters:
+    """The pooled fit, moved off its boundaries: in logs, what starts near 0 could never leave it."""
+    scales, count = Scales.of(sequences), len(pooled.decay)
+    grid = scales.decay_grid()
+    decay = np.clip(pooled.decay, grid[0], grid[-1]) if count == 1 else _apart(pooled.decay)
+    return Parameters(
+        max(pooled.baseline, 0.25 * scales.rate),
+        np.clip(pooled.excitation, 0.02 / count, 2),
+        decay if fixed is None else fixed,
     )
-    first = backend.posterior(
-        sequences,
-        centre[None],
-        broad[None],
-        points,
-        decay=adaptation.decay,
-        stable=adaptation.stable,
-    )[1][0]
-    theta = centre + first @ broad
-    centres = theta.mean(axis=0, keepdims=True)
-    while len(centres) < count:  # halve the cluster that is longest along some axis
-        nearest = _nearest(theta, centres)
-        gaps = [theta[nearest == k] - centres[k] for k in range(len(centres))]
-        axes = [np.linalg.eigh(gap.T @ gap) for gap in gaps]
-        widest = int(np.argmax([values[-1] for values, _ in axes]))
-        values, vectors = axes[widest]
-        direction = vectors[:, -1] * np.copysign(1, vectors[0, -1])
-        offset = direction * (0.01 + np.sqrt(max(values[-1], 0) / max(len(gaps[widest]), 1)))
-        centres = np.vstack([centres, centres[widest] + offset])
-        centres[widest] -= offset
-        centres = _kmeans(theta, centres)
-    return centres
 
 
-def start_memberships(graph: Graph, count: int, rng: np.random.Generator) -> Floats:
-    """Regularised spectral clustering, softened so that a node can still change community."""
-    n_nodes = len(graph.nodes)
-    if count == 1:
-        return np.ones((n_nodes, 1))
-    embedding = _embed(graph, min(count, n_nodes), rng)
-    length = np.linalg.norm(embedding, axis=1, keepdims=True)
-    placed = length[:, 0] > 1e-5 * length.max()
-    rows = np.flatnonzero(placed)
-    rows = rows[:: 1 + len(rows) // _KMEANS_ROWS]
-    # Seeds as in a pivoted QR: each is the row least explained by those before.
-    residual, seeds = embedding[rows].astype(float), []
-    for _ in range(embedding.shape[1]):
-        seeds.append(rows[pivot := np.argmax(np.square(residual).sum(axis=1))])
-        axis = residual[pivot] / (np.linalg.norm(residual[pivot]) + 1e-300)
-        residual -= np.outer(residual @ axis, axis)
-    embedding /= np.maximum(length, 1e-30)
-    nearest = _nearest(embedding, _kmeans(embedding[rows], embedding[seeds]))
-    membership = np.full((n_nodes, count), 0.2 / count)
-    membership[np.arange(n_nodes), nearest] += 0.8
-    membership[~placed] = 1 / count
-    return membership
+def _apart(decay: Floats) -> Floats:
+    """The nearest distinct decays. A pooled fit repeats one where it needs fewer than subjects do."""
+    ladder = np.log(_LEAST_RATIO) * np.arange(len(decay))
+    if (np.diff(np.log(decay) - ladder) >= 0).all():
+        return decay
+    from scipy.optimize import isotonic_regression
+
+    return np.exp(isotonic_regression(np.log(decay) - ladder).x + ladder)
 
 
-def _embed(graph: Graph, count: int, rng: np.random.Generator) -> Floats:
-    """The leading eigenvectors, by magnitude, of the degree-normalised adjacency."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.linalg import LinearOperator, eigsh
+def choose_start(loop: Alternation, em: EM, pooled: PooledFit, centre: Parameters) -> Mixture:
+    """The most promising start, as judged on the first batch."""
+    index, network = loop.batches[0], loop.network
+    weights = network.weights()[:, index]
+    # Starting from the fit without a graph means that a useless graph changes little.
+    blind = weights if network.shared else np.full(weights.shape, 1 / len(weights))
+    start = _clustered(loop, em, centre)
+    if rivals := [_clustered(loop, em, calm) for calm in _calmer(em, pooled, centre)]:
+        best, *others = (loop.converge(em, each, index, blind) for each in [*rivals, start])
+        for step in others:
+            if step.log_likelihood > best.log_likelihood + _PRICE_OF_CONTAGION * em.n_identities:
+                best = step
+        start = Mixture(best.state.identities, best.state.table)
+    if network.graph is None or network.shared:
+        return start
+    start = loop.converge(em, start, index, blind, trial=False).state
+    if (rival := _by_community(em, start, loop)) is None:
+        return start
+    found = (loop.converge(em, each, index) for each in (start, rival))
+    return max(found, key=lambda step: step.objective).state
 
-    n_nodes = len(graph.nodes)
-    large = n_nodes > 100_000  # there a rough answer must do; the sweeps refine it
-    dtype = np.float32 if large else np.float64
-    sides = [side for side in (graph.outgoing, graph.incoming) if side is not None]
-    ones = np.ones(len(graph.outgoing.neighbours), dtype)
-    index_type = np.int32 if len(ones) < 2**31 else np.int64
-    matrices = [
-        csr_array((ones, side.neighbours, side.offsets.astype(index_type)), (n_nodes, n_nodes))
-        for side in sides
+
+def _clustered(loop: Alternation, em: EM, centre: Parameters) -> Mixture:
+    """Identities from clusters of the subjects' posterior means, under a broad prior."""
+    index, count, coordinates = loop.batches[0], em.n_identities, em.adaptation.coordinates
+    mean = coordinates.to_theta(centre)[None]
+    unit = np.eye(size := mean.shape[1])
+    if count > 1:
+        first = backend.posterior(
+            em.sequences.take(index),
+            mean,
+            1.5 * unit[None],
+            standard_points(max(32, 4 * size), size),
+            decay=coordinates.fixed_decay,
+            stable=coordinates.stable,
+        )[1][0]
+        mean = split_clusters(mean + 1.5 * first, count)
+    factor = np.tile(loop.recipe.spread * unit, (count, 1, 1))
+    weights = loop.network.weights()[:, index]
+    mixture = Mixture(Identities(mean, factor), np.full((len(weights), count), 1 / count))
+    if not loop.network.shared:
+        return mixture
+    # Where community k is identity k, pair them by the subjects that they share.
+    from scipy.optimize import linear_sum_assignment
+
+    likelihood = em.evaluate(mixture, em.batch(index), weights).likelihood
+    overlap = weights @ (likelihood / likelihood.sum(axis=0)).T
+    order = linear_sum_assignment(overlap, maximize=True)[1]
+    return Mixture(Identities(mean[order], factor), np.eye(count))
+
+
+def _calmer(em: EM, pooled: PooledFit, centre: Parameters) -> list[Parameters]:
+    """Centres with less excitation, where a spread of rates explains more than contagion does.
+
+    Slow excitation mimics such a spread, and EM does not find its way back.
+    """
+    if not em.adaptation.learns_spread:
+        return []
+    if fit_gamma_rates(em.sequences, 1e-4, 20)[1].value < pooled.optimum.value:
+        return []
+    rate, count = Scales.of(em.sequences).rate, len(centre.decay)
+    decay = np.maximum(centre.decay, rate)
+    return [
+        Parameters(rate * (1 - total), np.full(count, total / count), decay)
+        for total in (0.02, 0.25)
     ]
-    degree = np.sum([np.diff(side.offsets) for side in sides], axis=0)
-    scale = ((degree + degree.mean()) ** -0.5).astype(dtype)
-    if n_nodes <= max(200, 4 * count):
-        values, vectors = np.linalg.eigh(
-            scale[:, None] * sum(m.toarray() for m in matrices) * scale
-        )
-        return vectors[:, np.argsort(-np.abs(values + 1e-9))[:count]]
-
-    def multiply(x: Floats) -> Any:
-        scaled = scale * x
-        # The shift breaks the tie between the twin eigenvalues of a bipartite graph.
-        return scale * sum(matrix @ scaled for matrix in matrices) + dtype(1e-3) * x
-
-    return eigsh(
-        LinearOperator((n_nodes, n_nodes), multiply, dtype=dtype),
-        count,
-        v0=rng.standard_normal(n_nodes).astype(dtype),
-        ncv=2 * count + (6 if large else 20),
-        tol=0.02 if large else 1e-7,
-    )[1]
 
 
-def _nearest(rows: Floats, centres: Floats) -> Ints:
-    return np.argmax(rows @ centres.T - np.square(centres).sum(axis=1) / 2, axis=1)
-
-
-def _kmeans(rows: Floats, centres: Floats) -> Floats:
-    for _ in range(20):
-        nearest = _nearest(rows, centres)
-        counts = np.bincount(nearest, minlength=len(centres))[:, None]
-        sums = np.stack([np.bincount(nearest, column, len(centres)) for column in rows.T], axis=1)
-        moved = np.where(counts > 0, sums / np.maximum(counts, 1), centres)
-        if np.array_equal(moved, centres):
-            break
-        centres = moved
-    return centres
+def _by_community(em: EM, start: Mixture, loop: Alternation) -> Mixture | None:
+    """An identity for each community, if they differ: that can find what sequences alone miss."""
+    index, count = loop.batches[0], em.n_identities
+    if len(start.table) != count:
+        return None
+    weights = loop.network.weights()[:, index]
+    step = em.evaluate(start, em.batch(index), weights)
+    if step.gain < _INFORMATIVE_GRAPH * len(index):
+        return None
+    theta = weights @ step.theta / weights.sum(axis=1, keepdims=True)
+    factor = start.identities.factor
+    if em.adaptation.learns_spread:
+        factor = np.tile(0.5 * np.eye(theta.shape[1]), (count, 1, 1))
+    return Mixture(Identities(theta, factor), 0.9 * np.eye(count) + 0.1 / count)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import backend
 from .._types import Floats
+from ..intensity.layout import Parameters, limits
 from ..intensity.scales import Scales, likely_peaks, sample_windows, spread_decays
 from ..optimize.newton import Optimum, maximise
 
@@ -40,35 +41,27 @@ class _Problem:
         )
 
     def start(self, decay: Floats) -> Floats:
-        return np.log([self.scales.rate / 2, *np.full(len(decay), 0.5 / len(decay)), *decay])
-
-    def limits(self, count: int) -> tuple[Floats, Floats]:
-        rate, (slow, fast) = self.scales.rate, self.scales.decay_limits
-        repeats = [1, count, count]
-        return (
-            np.log([1e-13 * rate, 1e-13, slow]).repeat(repeats),
-            np.log([2 * rate, 1e6, fast]).repeat(repeats),
-        )
+        excitation = np.full(len(decay), 0.5 / len(decay))
+        return np.log(Parameters(self.scales.rate / 2, excitation, decay).pack())
 
     def evaluate(self, x: Floats) -> tuple[float, Floats, Floats]:
-        natural, count = np.exp(x), len(x) // 2
-        excitation = natural[1 : 1 + count]
+        baseline, excitation, decay = Parameters.of(natural := np.exp(x))
         value, gradient, hessian = backend.hessian(
-            self.sequences, natural[0], excitation, natural[1 + count :], weights=self.weights
+            self.sequences, float(baseline), excitation, decay, weights=self.weights
         )
         if any(self.penalty):
-            l1, l2 = self.penalty
+            (l1, l2), at = self.penalty, Parameters.of(np.arange(len(x))).excitation
             value -= l1 * excitation.sum() + l2 / 2 * excitation @ excitation
-            gradient[1 : 1 + count] -= l1 + l2 * excitation
-            hessian[1 : 1 + count, 1 : 1 + count] -= l2 * np.eye(count)
+            gradient[at] -= l1 + l2 * excitation
+            hessian[at, at] -= l2
         gradient *= natural
         return value, gradient, natural[:, None] * hessian * natural + np.diag(gradient)
 
     def solve(self, x: Floats, tolerance: float, max_iter: int, *, learn_decay: bool) -> Optimum:
-        count = len(x) // 2
-        lower, upper = self.limits(count)
+        decay = Parameters.of(x).decay
+        lower, upper = np.log(limits(self.scales, len(decay)))
         if not learn_decay:
-            lower[1 + count :] = upper[1 + count :] = x[1 + count :]
+            Parameters.of(lower).decay[:] = Parameters.of(upper).decay[:] = decay
         return maximise(self.evaluate, x, lower, upper, tolerance, max_iter)
 
 
@@ -93,18 +86,18 @@ def fit_pooled(
         ),
         key=lambda found: found.value,
     )
-    baseline, excitation, found = np.split(np.exp(optimum.x), [1, 1 + n_timescales])
+    baseline, excitation, found = Parameters.of(np.exp(optimum.x))
     slow, fast = scales.decay_limits
     # A kernel far longer than the windows cannot be told from none, whatever its excitation.
     seen = excitation * -np.expm1(-found * scales.longest_window)
     flags = {
-        "baseline (0)": baseline[0] < 1e-7 * scales.rate,
+        "baseline (0)": baseline < 1e-7 * scales.rate,
         "excitation (0)": seen.min() < 1e-4,
         "decay": decay is None and (found.min() < 1.01 * slow or found.max() > 0.99 * fast),
     }
     order = np.argsort(found) if decay is None else np.arange(n_timescales)
     return PooledFit(
-        float(baseline[0]),
+        float(baseline),
         excitation[order],
         found[order] if decay is None else decay,
         optimum._replace(optimality=optimum.optimality / scales.n_scored),
@@ -121,7 +114,7 @@ def _search(problem: _Problem, count: int) -> list[Floats]:
     grid = problem.scales.decay_grid(4.0 if sampled else 3.0)
     if count > 1:
         on_grid = sample.solve(sample.start(grid), 0.05, 30, learn_decay=False)
-        mass = np.exp(on_grid.x[1 : 1 + len(grid)])
+        mass = np.exp(Parameters.of(on_grid.x).excitation)
         starts = [sample.start(decays) for decays in spread_decays(grid, mass, count)]
     else:
         tolerance, max_iter = (1.0, 3) if sampled else (0.01, 12)

@@ -12,7 +12,7 @@ import numpy as np
 from .. import backend
 from .._types import Floats, Ints
 from ..data.events import Events
-from ..harmless.mixture import softmax
+from ..intensity.layout import Parameters
 from ..io.archive import Plain
 from .process import EventTerms, Paths, Process, joined_gaps
 
@@ -44,7 +44,8 @@ class ParticleProcess(Process):
             values = backend.log_likelihoods(_rows(future, index), cloud[0])
             if values.shape[1] == 1:
                 return (values[:, 0],)
-            return (softmax(values + cloud[1], axis=1)[1] - softmax(cloud[1], axis=1)[1],)
+            total = np.logaddexp.reduce
+            return (total(values + cloud[1], axis=1) - total(cloud[1], axis=1),)
 
         past, future = (None, events.packed) if since is None else events.split_packed(since)
         return self._map(past or events.split_packed(None)[0], self._log_prior(events), score)[0]
@@ -204,5 +205,5 @@ class Univariate(ParticleProcess):
         return np.empty((events.n_sequences, 0))
 
     def _cloud(self, past: backend.Sequences, log_prior: Floats) -> Cloud:
-        particle = np.concatenate([[self.baseline], self.excitation, self.decay])
+        particle = Parameters(self.baseline, self.excitation, self.decay).pack()
         return particle[None, None], np.zeros((1, 1))
