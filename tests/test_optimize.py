@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from scipy.optimize import lsq_linear, rosen, rosen_der, rosen_hess
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from cohawkes.intensity.layout import Coordinates, Parameters
 from cohawkes.optimize.newton import maximise
+from cohawkes.optimize.runtime import single_threaded_blas
 from cohawkes.optimize.squarem import FIRST_REACH, extrapolate
 
 WIDE = np.full(2, -10.0), np.full(2, 10.0)
@@ -110,3 +112,33 @@ def test_coordinates_are_undone_by_their_inverse(stable, fixed):
     theta = coordinates.to_theta(given)
     assert len(theta) == (3 if fixed else 5)
     assert coordinates.to_parameters(theta) == pytest.approx([0.3, 0.2, 0.5, 1, 9])
+
+
+def test_the_blas_limit_covers_scipy_when_a_fit_first_imports_it(python):
+    code = """
+import numpy as np
+from threadpoolctl import threadpool_info
+from cohawkes.optimize import quasi_newton, runtime
+threads = lambda: {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+before, seen, edge = threads(), set(), np.full(2, 9.0)
+with runtime.single_threaded_blas():
+    quasi_newton.climb(
+        lambda x: (-x @ x, -2 * x), lambda x, _: np.ones(2), np.ones(2), (-edge, edge), 1e-9, 9,
+        lambda *_: seen.update(threads()),
+    )
+print(seen, threads() == before)
+"""
+    assert python(code, OPENBLAS_NUM_THREADS="2") == "{1} True\n"
+
+
+def test_overlapping_fits_keep_the_blas_limit_and_then_lift_it():
+    def threads():
+        return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = single_threaded_blas(), single_threaded_blas()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)  # as on two threads: the first to start ends first
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == {2}

@@ -101,3 +101,10 @@ def test_acl_before_some_venues_began(data, year):
     coarse, vanilla = (kind(decay=0.5).fit(events) for kind in (ch.CoarseHawkes, ch.Hawkes))
     assert 0 < vanilla.score(events) - coarse.score(events) < 0.2
     assert coarse.converged_ and coarse.influence_.max() < 5
+
+
+@pytest.mark.filterwarnings("ignore::cohawkes.FitWarning")
+def test_more_time_scales_than_the_pool_needs_still_tell_subjects_apart(data):
+    events = ch.read_events(data / "grocery.csv.gz", "date", "customer").until("2007-01-01")
+    pooled = ch.Hawkes(parts=()).fit(events).log_likelihood(events)
+    assert ch.Harmless(n_timescales=4).fit(events).log_likelihood(events) > pooled + 150

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._types import Floats, Ints
 from ..data.graph import Graph
+from ..optimize.runtime import single_threaded_blas
 
 _KMEANS_ROWS = 50_000
 
@@ -81,13 +82,14 @@ def _embed(graph: Graph, count: int, rng: np.random.Generator) -> Floats:
         # The shift breaks the tie between the twin eigenvalues of a bipartite graph.
         return scale * sum(matrix @ scaled for matrix in matrices) + dtype(1e-3) * x
 
-    return eigsh(
-        LinearOperator((n_nodes, n_nodes), multiply, dtype=dtype),
-        count,
-        v0=rng.standard_normal(n_nodes).astype(dtype),
-        ncv=2 * count + (6 if large else 20),
-        tol=0.02 if large else 1e-7,
-    )[1]
+    with single_threaded_blas():
+        return eigsh(
+            LinearOperator((n_nodes, n_nodes), multiply, dtype=dtype),
+            count,
+            v0=rng.standard_normal(n_nodes).astype(dtype),
+            ncv=2 * count + (6 if large else 20),
+            tol=0.02 if large else 1e-7,
+        )[1]
 
 
 def _nearest(rows: Floats, centres: Floats) -> Ints:

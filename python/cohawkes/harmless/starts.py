@@ -29,23 +29,25 @@ def inner_start(
 ) -> Parameters:
     """The pooled fit, moved off its boundaries: in logs, what starts near 0 could never leave it."""
     scales, count = Scales.of(sequences), len(pooled.decay)
-    grid = scales.decay_grid()
-    decay = np.clip(pooled.decay, grid[0], grid[-1]) if count == 1 else _apart(pooled.decay)
-    return Parameters(
-        max(pooled.baseline, 0.25 * scales.rate),
-        np.clip(pooled.excitation, 0.02 / count, 2),
-        decay if fixed is None else fixed,
-    )
+    grid, excitation, decay = scales.decay_grid(), pooled.excitation, pooled.decay
+    if fixed is None and count == 1:
+        decay = np.clip(decay, grid[0], grid[-1])
+    elif fixed is None:
+        excitation, decay = _apart(excitation, decay)
+    baseline = max(pooled.baseline, 0.25 * scales.rate)
+    return Parameters(baseline, np.clip(excitation, 0.02 / count, 2), decay)
 
 
-def _apart(decay: Floats) -> Floats:
-    """The nearest distinct decays. A pooled fit repeats one where it needs fewer than subjects do."""
+def _apart(excitation: Floats, decay: Floats) -> tuple[Floats, Floats]:
+    """Much the same kernel on distinct decays: the pool repeats one if it needs fewer than subjects."""
     ladder = np.log(_LEAST_RATIO) * np.arange(len(decay))
     if (np.diff(np.log(decay) - ladder) >= 0).all():
-        return decay
+        return excitation, decay
     from scipy.optimize import isotonic_regression
 
-    return np.exp(isotonic_regression(np.log(decay) - ladder).x + ladder)
+    distinct = np.exp(isotonic_regression(np.log(decay) - ladder).x + ladder)
+    nearness = np.exp(-2 * np.log(distinct[:, None] / decay) ** 2)
+    return nearness / nearness.sum(axis=0) @ excitation, distinct
 
 
 def choose_start(loop: Alternation, em: EM, pooled: PooledFit, centre: Parameters) -> Mixture:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._types import Floats
 from .newton import Optimum
+from .runtime import single_threaded_blas
 
 
 def climb(
@@ -53,13 +54,14 @@ def climb(
             return Optimum(x, value, gain_left(), history)
         options = {"maxiter": min(round_length, max_iter + 1 - len(history)), "ftol": 0, "gtol": 0}
         bounds = Bounds((lower - x) * scale, (upper - x) * scale)
-        minimize(
-            scaled,
-            0 * x,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=bounds,
-            callback=after_step,
-            options=options,
-        )
+        with single_threaded_blas():
+            minimize(
+                scaled,
+                0 * x,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=bounds,
+                callback=after_step,
+                options=options,
+            )
         stalled, round_length = x is origin, min(4 * round_length, 200)
