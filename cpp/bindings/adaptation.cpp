@@ -87,14 +87,79 @@ py::tuple run_posterior(const HeldSequences& held, Arg identities_in, Arg factor
   return py::make_tuple(evidence.array, first.array, second.array);
 }
 
+constexpr const char* kAdapt = R"(
+Adapt each identity to each sequence, by gradient steps up its log-likelihood.
+
+Parameters
+----------
+sequences : Sequences
+    N sequences.
+identities : (K, D) array
+    For each identity, the logs of its baseline, P excitations and P decays.
+rule : {"maml", "fomaml", "reptile", "none"}
+    How the identity's own update is found.
+eta : float
+    The size of a step.
+steps : int
+    Their number.
+nu : float
+    The weight of the log-barrier.
+decay : (P,) array, optional
+    Fixed decays, which `identities` then leaves out.
+
+Returns
+-------
+value : (K, N) array
+    The objective after adaptation.
+adapted, direction : (K, N, D) arrays
+    The subject's log-parameters, and the way in which it pulls the identity.
+curvature : (K, N, D, D) array
+    For a Newton step of the identity.
+)";
+
+constexpr const char* kPosteriorParameters = R"(
+Parameters
+----------
+sequences : Sequences
+    N sequences.
+identities : (K, D) array
+    For each identity, the logs of its baseline, P excitations and P decays.
+factors : (K, D, D) array
+    Lower triangular. A subject's log-parameters are identity + factor @ z, with z standard normal.
+points : (S, D) array
+    Standard normal points, placed around each subject's mode. With none, the mode stands alone.
+n_prior_points : int
+    So many of the last points are placed by the prior instead.
+decay : (P,) array, optional
+    Fixed decays, which `identities` then leaves out.
+stable : bool
+    Whether excitations are given as odds against no offspring, so that their total is below 1.
+
+Returns
+-------
+)";
+
+constexpr const char* kMoments = R"(log_evidence : (K, N) array
+    The log-likelihood, with z integrated out.
+first : (K, N, D) array
+    The posterior mean of z.
+second : (K, N, D, D) array
+    That of z z'.
+)";
+
+constexpr const char* kParticles = R"(log_weights : (N, K, S) array
+    Their exponentials sum over S to the evidence.
+particles : (N, K, S, 1 + 2 P) array
+    Baselines, excitations and decays.
+)";
+
 }  // namespace
 
 void bind_adaptation(py::module_& module) {
   module.def("adapt", &adapt, "sequences"_a, "identities"_a, "rule"_a = "maml", py::kw_only(),
-             "eta"_a = 0.1, "steps"_a = 1, "nu"_a = 0.0, "decay"_a = py::none(),
-             "Gradient adaptation of each identity to each sequence: "
-             "(value, adapted, direction, curvature).");
-  const auto define = [&](const char* name, bool as_particles, const char* doc) {
+             "eta"_a = 0.1, "steps"_a = 1, "nu"_a = 0.0, "decay"_a = py::none(), kAdapt);
+  const auto define = [&](const char* name, bool as_particles, const std::string& summary) {
+    const std::string doc = summary + kPosteriorParameters + (as_particles ? kParticles : kMoments);
     module.def(
         name,
         [as_particles](const HeldSequences& held, Arg identities, Arg factors, Arg points,
@@ -103,12 +168,10 @@ void bind_adaptation(py::module_& module) {
                                as_particles);
         },
         "sequences"_a, "identities"_a, "factors"_a, "points"_a, "n_prior_points"_a = 0,
-        py::kw_only(), "decay"_a = py::none(), "stable"_a = false, doc);
+        py::kw_only(), "decay"_a = py::none(), "stable"_a = false, doc.c_str());
   };
-  define("posterior", false,
-         "Bayesian adaptation: (log evidence, mean of z, mean of z z') by identity and sequence.");
-  define("posterior_particles", true,
-         "Bayesian adaptation: (log weights, parameters) by sequence, identity and point.");
+  define("posterior", false, "Each subject's posterior under each identity, as moments.\n");
+  define("posterior_particles", true, "Each subject's posterior, as weighted parameters.\n");
 }
 
 }  // namespace cohawkes

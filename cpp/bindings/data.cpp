@@ -102,26 +102,93 @@ py::tuple sort_events(py::handle sequence_in, Index n_sequences, py::handle time
   return py::make_tuple(times.array, offsets.array, sources.array);
 }
 
+constexpr const char* kSequences = R"(
+Sorted times and their windows, checked once for many calls. It can be pickled.
+
+Parameters
+----------
+times : array
+    Event times, sorted within each sequence. It is not copied, so leave it unchanged.
+offsets : (N + 1,) integers, optional
+    Sequence ``i`` is ``times[offsets[i]:offsets[i + 1]]``. By default there is one.
+start : float or (N,) array, optional
+    By default a window opens at its first event, which is not scored.
+end : float or (N,) array, optional
+    By default all windows close at the latest time.
+after_start : bool or (N,) array, optional
+    Where true, events at `start` are history, as those before it always are.
+)";
+
+constexpr const char* kTake = R"(
+Some of the sequences.
+
+Parameters
+----------
+index : integers
+    Their positions.
+
+Returns
+-------
+Sequences
+    A view of the same times.
+)";
+
+constexpr const char* kSplit = R"(
+Cut every window in two.
+
+Parameters
+----------
+at : float or (N,) array
+    The time of the cut.
+inclusive : bool
+    Whether events at that very time go to the past.
+
+Returns
+-------
+past, future : Sequences
+    Views of the same times. The future has the past as its history.
+)";
+
+constexpr const char* kSortEvents = R"(
+Group rows by sequence, and sort each group by time.
+
+Parameters
+----------
+sequence : integers
+    Each row's sequence, from 0.
+n_sequences : int
+    Their number, with those that have no row.
+time : array
+    Each row's time.
+source : integers, optional
+    Each row's source.
+
+Returns
+-------
+times, offsets : arrays
+    As `Sequences` takes them.
+sources : array or None
+    In the order of `times`.
+)";
+
 }  // namespace
 
 void bind_data(py::module_& module) {
-  py::class_<HeldSequences>(module, "Sequences", py::module_local(),
-                            "Sorted times and their windows, checked once for many calls.")
+  py::class_<HeldSequences>(module, "Sequences", py::module_local(), kSequences)
       .def(py::init(&hold_sequences), "times"_a, "offsets"_a = py::none(), "start"_a = py::none(),
            "end"_a = py::none(), "after_start"_a = py::none())
       .def(py::pickle(&to_state, &from_state))
       .def("__len__", [](const HeldSequences& held) { return held.view.size(); })
-      .def_readonly("times", &HeldSequences::owner)
-      .def_property_readonly("begin", &column<&Window::begin>)
-      .def_property_readonly("first", &column<&Window::first>)
-      .def_property_readonly("stop", &column<&Window::stop>)
-      .def_property_readonly("start", &column<&Window::start>)
-      .def_property_readonly("end", &column<&Window::end>)
-      .def("take", &take, "index"_a, "The sequences at these positions, as a view.")
-      .def("split", &split_all, "at"_a, "inclusive"_a = false,
-           "Views of the past, and of the future given that past.");
+      .def_readonly("times", &HeldSequences::owner, "The times of all events.")
+      .def_property_readonly("begin", &column<&Window::begin>, "Each sequence's first row.")
+      .def_property_readonly("first", &column<&Window::first>, "Its first scored row.")
+      .def_property_readonly("stop", &column<&Window::stop>, "The row after its last.")
+      .def_property_readonly("start", &column<&Window::start>, "When each window opens.")
+      .def_property_readonly("end", &column<&Window::end>, "When each window closes.")
+      .def("take", &take, "index"_a, kTake)
+      .def("split", &split_all, "at"_a, "inclusive"_a = false, kSplit);
   module.def("sort_events", &sort_events, "sequence"_a, "n_sequences"_a, "time"_a,
-             "source"_a = py::none(), "Rows in any order as (times, offsets, sources).");
+             "source"_a = py::none(), kSortEvents);
 }
 
 }  // namespace cohawkes

@@ -108,23 +108,111 @@ py::tuple non_edge_pairs(const Adjacency& graph, Arg senders_in, Arg receivers_i
                         new_array({n, n}, &sums[receivers.size() * n]), sums.back());
 }
 
+constexpr const char* kAdjacency = R"(
+Sorted neighbour lists, without repeats or self-loops.
+
+Parameters
+----------
+n_nodes : int
+    Nodes are numbered from 0.
+tail, head : integers
+    Each edge runs from its tail to its head.
+both_ways : bool
+    Whether it also runs back.
+)";
+
+constexpr const char* kSweep = R"(
+Update the memberships of N nodes in C communities, once.
+
+Parameters
+----------
+outgoing, incoming : Adjacency
+    The edges. `incoming` is None for an undirected graph.
+own, membership : (N, C) arrays
+    Memberships without and with the evidence of each node's own sequence.
+block : (C, C) array
+    The chance of an edge between communities.
+total : (2, C) array
+    Memberships summed over senders and over receivers, weighted by any degree correction.
+alpha : float
+    The Dirichlet prior on memberships.
+degree_corrected : bool
+    Whether the chance of an edge is scaled by both degrees.
+affinity : (N, C) array, optional
+    The likelihood of a node's sequence in each community, up to a factor; 0 if it has none.
+
+Returns
+-------
+own, membership : (N, C) arrays
+    After the update.
+edges, self_pairs : (C, C) arrays
+    The expected edges between communities, and the pairs that a node forms with itself.
+total : (2, C) array
+    After the update.
+gain : float
+    In nats.
+)";
+
+constexpr const char* kEdgePairs = R"(
+Solve the mean-field updates of E edges.
+
+Parameters
+----------
+tail, head : (E,) integers
+    The ends of the edges.
+expected_log : (N, C) array
+    Each node's expected log-memberships.
+log_block : (C, C) array
+    The log of the chance of an edge between communities.
+start : (E, C) array
+    A first guess of psi.
+
+Returns
+-------
+phi, psi : (E, C) arrays
+    The chances of each community, for the tail and for the head.
+bound : (E,) array
+    Each edge's term of the variational bound.
+)";
+
+constexpr const char* kNonEdgePairs = R"(
+Solve the mean-field updates of the pairs that have no edge, and sum them.
+
+Parameters
+----------
+graph : Adjacency
+    The edges, which are skipped.
+senders, receivers : integers
+    Every sender is paired with every receiver. Receivers must be sorted.
+expected_log : (N, C) array
+    Each node's expected log-memberships.
+log_block : (C, C) array
+    The log of the chance of no edge between communities.
+
+Returns
+-------
+sent, received : arrays
+    The sums of phi by sender, and of psi by receiver.
+pairs : (C, C) array
+    The sum of phi psi'.
+bound : float
+    These pairs' term of the variational bound.
+)";
+
 }  // namespace
 
 void bind_graph(py::module_& module) {
-  py::class_<Adjacency>(module, "Adjacency", py::module_local(),
-                        "Sorted neighbour lists, without repeats or self-loops.")
+  py::class_<Adjacency>(module, "Adjacency", py::module_local(), kAdjacency)
       .def(py::init(&make_adjacency), "n_nodes"_a, "tail"_a, "head"_a, "both_ways"_a)
-      .def_property_readonly("offsets", &view_of<&Adjacency::offsets>)
-      .def_property_readonly("neighbours", &view_of<&Adjacency::neighbours>);
-  module.def(
-      "collapsed_sweep", &sweep, "outgoing"_a, "incoming"_a, "own"_a, "membership"_a, "block"_a,
-      "total"_a, "alpha"_a, "degree_corrected"_a, "affinity"_a = py::none(),
-      "One update of every node: (own, membership, expected edges, self-pairs, total, gain).");
+      .def_property_readonly("offsets", &view_of<&Adjacency::offsets>, "Where each list begins.")
+      .def_property_readonly("neighbours", &view_of<&Adjacency::neighbours>, "All the lists.");
+  module.def("collapsed_sweep", &sweep, "outgoing"_a, "incoming"_a, "own"_a, "membership"_a,
+             "block"_a, "total"_a, "alpha"_a, "degree_corrected"_a, "affinity"_a = py::none(),
+             kSweep);
   module.def("edge_pairs", &edge_pairs, "tail"_a, "head"_a, "expected_log"_a, "log_block"_a,
-             "start"_a, "Mean-field (phi, psi, ELBO term) of each edge.");
+             "start"_a, kEdgePairs);
   module.def("non_edge_pairs", &non_edge_pairs, "graph"_a, "senders"_a, "receivers"_a,
-             "expected_log"_a, "log_block"_a,
-             "Mean-field sums over non-edges: (phi by sender, psi by receiver, phi psi', ELBO).");
+             "expected_log"_a, "log_block"_a, kNonEdgePairs);
 }
 
 }  // namespace cohawkes

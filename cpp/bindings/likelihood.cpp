@@ -95,21 +95,89 @@ py::array log_likelihoods(const HeldSequences& held, Arg particles_in) {
   return values.array;
 }
 
+constexpr const char* kPooledParameters = R"(Parameters
+----------
+times : array or Sequences
+    Event times, sorted within each sequence. `Sequences` brings its own offsets and windows.
+baseline : float
+    The rate of events that no other sets off.
+excitation, decay : float or (P,) array
+    For each time scale, the offspring of an event and one over their mean delay.
+offsets : (N + 1,) integers, optional
+    Sequence ``i`` is ``times[offsets[i]:offsets[i + 1]]``. By default there is one.
+start : float or (N,) array, optional
+    By default a window opens at its first event, which is not scored.
+end : float or (N,) array, optional
+    By default all windows close at the latest time.
+weights : (N,) array, optional
+    How much each sequence counts.
+
+Returns
+-------
+value : float
+    The total log-likelihood, in nats.
+)";
+
+constexpr const char* kGradient = R"(gradient : (1 + 2 P,) array
+    In the baseline, the excitations and the decays.
+)";
+
+constexpr const char* kHessian = R"(hessian : (1 + 2 P, 1 + 2 P) array
+    In the same order.
+)";
+
+constexpr const char* kRecursion = R"(
+For each event, the sum of exp(-decay * age) over earlier events of its sequence.
+
+Parameters
+----------
+times : array
+    Event times, sorted within each sequence.
+decay : float
+    How fast an event fades.
+offsets : (N + 1,) integers, optional
+    Where each sequence begins in `times`. By default there is one.
+
+Returns
+-------
+array
+    One sum for each of `times`. Events at one instant do not count for each other.
+)";
+
+constexpr const char* kLogLikelihoods = R"(
+The log-likelihood of each sequence under each of its sets of parameters.
+
+Parameters
+----------
+sequences : Sequences
+    N sequences.
+particles : (N or 1, S, 1 + 2 P) array
+    S sets of a baseline, P excitations and P decays.
+
+Returns
+-------
+(N, S) array
+    In nats.
+)";
+
 }  // namespace
 
 void bind_likelihood(py::module_& module) {
-  const auto define = [&](const char* name, auto function, const char* doc) {
+  const auto define = [&](const char* name, auto function, const std::string& summary,
+                          const std::string& results) {
     module.def(name, function, "times"_a, "baseline"_a, "excitation"_a, "decay"_a,
                "offsets"_a = py::none(), "start"_a = py::none(), "end"_a = py::none(),
-               "weights"_a = py::none(), doc);
+               "weights"_a = py::none(), (summary + "\n\n" + kPooledParameters + results).c_str());
   };
-  define("log_likelihood", &pooled<0>, "The total log-likelihood of univariate sequences.");
-  define("gradient", &pooled<1>, "(value, gradient) in baseline, excitations and decays.");
-  define("hessian", &pooled<2>, "(value, gradient, Hessian) in baseline, excitations and decays.");
+  define("log_likelihood", &pooled<0>, "The log-likelihood of sequences without sources.", "");
+  define("gradient", &pooled<1>,
+         "The log-likelihood of sequences without sources, and its gradient.", kGradient);
+  define("hessian", &pooled<2>,
+         "The log-likelihood of sequences without sources, with two derivatives.",
+         std::string(kGradient) + kHessian);
   module.def("recursion", &recursion_of, "times"_a, "decay"_a, "offsets"_a = py::none(),
-             "For each event, the sum of exp(-decay * age) over earlier events of its sequence.");
-  module.def("log_likelihoods", &log_likelihoods, "sequences"_a, "particles"_a,
-             "The (N, S) log-likelihoods of each sequence under each of its parameter sets.");
+             kRecursion);
+  module.def("log_likelihoods", &log_likelihoods, "sequences"_a, "particles"_a, kLogLikelihoods);
 }
 
 }  // namespace cohawkes

@@ -16,7 +16,13 @@ PYBIND11_MODULE(COHAWKES_MODULE, module) {
   // A forked child would wait for ever on the parent's pool of threads.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif
-  module.def("get_num_threads", &max_threads, "The number of threads that kernels use.");
+  module.def("get_num_threads", &max_threads, R"(The number of threads that kernels use.
+
+Returns
+-------
+int
+    For kernels called from this thread.
+)");
   module.def(
       "set_num_threads",
       [](int n) {
@@ -25,7 +31,13 @@ PYBIND11_MODULE(COHAWKES_MODULE, module) {
         omp_set_num_threads(n);
 #endif
       },
-      "n"_a, "Set the number of threads for kernels called from this thread.");
+      "n"_a, R"(Set the number of threads for kernels called from this thread.
+
+Parameters
+----------
+n : int
+    Results do not depend on it.
+)");
 
   bind_data(module);
   bind_likelihood(module);

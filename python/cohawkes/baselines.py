@@ -40,6 +40,11 @@ class MLESep(MixtureModel):
 
     A few events often have no finite maximum, so the log-parameters are held near the pooled fit by
     a vague Gaussian with the standard deviation `spread`.
+
+    Parameters
+    ----------
+    spread : float
+        That standard deviation.
     """
 
     def __init__(self, spread: float = 10.0) -> None:
@@ -55,6 +60,11 @@ class MTL(MixtureModel):
 
     Maximises the log-likelihoods minus `penalty / 2` times the squared distances between each
     sequence's log-parameters and the common ones.
+
+    Parameters
+    ----------
+    penalty : float
+        The larger it is, the more alike the sequences are held.
     """
 
     def __init__(self, penalty: float = 4.0) -> None:
@@ -69,7 +79,12 @@ class MTL(MixtureModel):
 class DMHP(MixtureModel):
     """A Dirichlet mixture of Hawkes processes, fitted by EM.
 
-    `concentration` is the prior's pseudo-count for each component.
+    Parameters
+    ----------
+    n_identities : int
+        The number of processes in the mixture.
+    concentration : float
+        The prior's pseudo-count for each of them.
     """
 
     def __init__(self, n_identities: int = 3, concentration: float = 1.0) -> None:
@@ -87,7 +102,10 @@ class DMHP(MixtureModel):
 
 
 class TwoStep(Harmless):
-    """`Harmless` with the blockmodel fitted first, from the graph alone, and then held fixed."""
+    """`Harmless` with the blockmodel fitted first, from the graph alone, and then held fixed.
+
+    It takes the parameters of `Harmless`.
+    """
 
     def _recipe(self) -> Recipe:
         return replace(super()._recipe(), joint=False)
@@ -98,6 +116,14 @@ class GammaPoisson(Model[GammaRates]):
 
     Pooled, such sequences look contagious though they are not: hold every claim of excitation
     against this model.
+
+    Examples
+    --------
+    >>> import cohawkes as ch
+    >>> events = ch.Events([0, 1, 2, 3, 4, 5, 6, 7, 0, 9], ["ann"] * 8 + ["bob"] * 2)
+    >>> model = ch.baselines.GammaPoisson().fit(events)
+    >>> round(model.baseline_, 2)
+    0.44
     """
 
     _TOLERANCE = 1e-10
@@ -106,6 +132,20 @@ class GammaPoisson(Model[GammaRates]):
         pass
 
     def fit(self, events: Events, graph: Any = None) -> Self:
+        """Find the distribution of rates that makes the events likeliest.
+
+        Parameters
+        ----------
+        events : Events
+            Sequences without sources.
+        graph : optional
+            Ignored.
+
+        Returns
+        -------
+        GammaPoisson
+            This model, fitted.
+        """
         self._check_fit_events(events, univariate=True)
         process, optimum = fit_gamma_rates(events.packed, self._TOLERANCE, 200)
         flags = ("shape (the rates do not differ)",) if process.shape > 0.01 * LARGEST_SHAPE else ()
@@ -126,6 +166,7 @@ class GammaPoisson(Model[GammaRates]):
 
     @property
     def excitation_(self) -> float:
+        """Always 0."""
         return self.branching_ratio_
 
     def _parameter_table(self) -> pd.DataFrame:

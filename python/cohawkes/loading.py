@@ -36,6 +36,13 @@ def load(path: str | os.PathLike[str]) -> Model[Any]:
     -------
     Model
         The model as it was saved.
+
+    Examples
+    --------
+    >>> import cohawkes as ch
+    >>> ch.Hawkes.from_params(0.5, 0.25, 2.0).save("model.cohawkes")
+    >>> ch.load("model.cohawkes").excitation_
+    0.25
     """
     content = archive.read(path)
     if content.get("holds") == "checkpoint":

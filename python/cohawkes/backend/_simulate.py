@@ -25,7 +25,35 @@ def simulate(
     seed: Seed = None,
     max_events: int = MAX_EVENTS,
 ) -> tuple[Floats, Ints]:
-    """(times, offsets) of univariate sequences on [0, end] that start with no history."""
+    """Draw sequences without sources on [0, end], each starting with no history.
+
+    Parameters
+    ----------
+    baseline : float
+        The rate of events that no other sets off.
+    excitation, decay : float or array
+        For each time scale, the offspring of an event and one over their mean delay.
+    end : float
+        When the windows close.
+    n_sequences : int
+        How many to draw.
+    seed : int or Generator, optional
+        By default each call differs.
+    max_events : int
+        More events than this, in all, raise an error.
+
+    Returns
+    -------
+    times, offsets : arrays
+        As `Sequences` takes them.
+
+    Examples
+    --------
+    >>> from cohawkes import backend
+    >>> times, offsets = backend.simulate(0.4, 0.6, 1.5, end=10, n_sequences=3, seed=0)
+    >>> len(offsets), bool(offsets[-1] == len(times))
+    (4, True)
+    """
     excitations = check_values("excitation", excitation).ravel()
     decays = check_values("decay", decay, positive=True).ravel()
     if len(excitations) != len(decays):

@@ -16,7 +16,20 @@ if TYPE_CHECKING:
 def vanilla_factors(
     baseline: ArrayLike, excitation: ArrayLike
 ) -> tuple[Floats, Floats, None, Floats]:
-    """A full matrix, `excitation[u, v]` from `u` to `v`, as the factors that cascade kernels take."""
+    """A full matrix of M sources, as the factors that cascade kernels take.
+
+    Parameters
+    ----------
+    baseline : (M,) array
+        Each source's rate.
+    excitation : (M, M) array
+        ``excitation[u, v]`` is from `u` to `v`.
+
+    Returns
+    -------
+    tuple
+        The baseline, the matrix without its diagonal, None for the receiver, and the diagonal.
+    """
     rates, cross = check_values("baseline", baseline), check_values("excitation", excitation)
     if rates.ndim != 1 or cross.shape != (len(rates), len(rates)):
         raise ValueError(
@@ -31,7 +44,26 @@ def vanilla_factors(
 def vanilla_gradient(
     likelihood: CascadeLikelihood, baseline: ArrayLike, excitation: ArrayLike
 ) -> tuple[float, Floats, Floats, Floats | None, Floats | None]:
-    """The value, and its gradients in baseline, excitation, decays and shares."""
+    """The log-likelihood of cascades under a full matrix, and its gradient.
+
+    Parameters
+    ----------
+    likelihood : CascadeLikelihood
+        The cascades, with a kernel.
+    baseline : (M,) array
+        Each source's rate.
+    excitation : (M, M) array
+        ``excitation[u, v]`` is from `u` to `v`.
+
+    Returns
+    -------
+    value : float
+        In nats.
+    by_baseline, by_excitation : arrays
+        Shaped like the parameters.
+    by_decay, by_share : arrays or None
+        If the likelihood was made with `kernel_gradient`.
+    """
     value, (by_baseline, by_pair, _, by_own), *kernel = likelihood.gradient(
         vanilla_factors(baseline, excitation)
     )

@@ -15,50 +15,68 @@ ADAPTATIONS = ("bayes", "none", "maml", "fomaml", "reptile")
 
 
 class Harmless(MixtureModel):
-    """A mixture of Hawkes processes, adapted to each subject and informed by a graph.
+    """Kinds of behaviour among many short sequences, adapted to each subject and informed by a graph.
 
-    Subject `i` has memberships `pi_i` (`membership_`), and is linked to `j` with probability
-    `pi_i' B pi_j` (`block_`). It follows identity `k` with probability `(pi_i' C)_k` (`coupling_`),
-    and then has the intensity
+    HARMLESS stands for HAwkes Relational Meta LEarning for Short Sequences. Each subject follows
+    one of a few *identities*, and then has the rate of events
 
         baseline + sum over its earlier events of excitation * decay * exp(-decay * age),
 
-    whose parameters are those of the identity, adapted to the subject.
+    with the identity's parameters, adapted to the subject. A graph sorts subjects into
+    *communities* (`membership_`, `block_`), each with its own mix of identities (`coupling_`).
 
     Parameters
     ----------
     n_identities : int
+        How many kinds of behaviour to look for.
     n_communities : int, optional
-        Defaults to `n_identities`.
+        How many communities to look for in the graph. Defaults to `n_identities`.
     adaptation : {"bayes", "none", "maml", "fomaml", "reptile"}
-        "bayes" gives each subject a posterior; the last three take gradient steps.
+        How an identity is adjusted to a subject. "bayes" gives each subject a posterior; the last
+        three take gradient steps.
     inference : {"collapsed", "mean-field"}
-        "mean-field" is the paper's, and costs time for every pair of nodes.
+        How communities are found. "mean-field" is the paper's, and costs time for every pair of
+        nodes.
     coupling : {"learned", "shared"}
-        "shared" is the paper's: community `k` is identity `k`.
+        How communities bear on identities. "shared" is the paper's: community k is identity k.
     n_timescales : int
-        With more than one, the decays come from the pooled fit and are common to all subjects.
+        How many decays the kernel mixes. Several are common to all subjects.
     batch_size : int, "auto" or None
         The first mini-batch of subjects; None uses all of them throughout.
     random_state : int, optional
-        Picks the batches and the spectral start. The default is a fixed seed.
+        Picks the batches and the start of the communities. The default is a fixed seed.
     decay : number or list, optional
-        Fixed decays.
-    eta, steps, nu : numbers
-        For gradient adaptation: the step, their number (by default 1, and 3 for Reptile), and the
-        weight of the log-barrier. Choose `eta` on held-out events, with `cohawkes.evaluation`.
+        Fixed decays. By default they are learned.
+    eta : float
+        The size of a gradient step. Choose it on held-out events, with `cohawkes.evaluation`.
+    steps : int, optional
+        The number of gradient steps: by default 1, and 3 for Reptile.
+    nu : float
+        The weight of the paper's log-barrier in gradient steps.
     alpha : float
         The Dirichlet prior on memberships; mean-field inference learns it from this start.
     degree_corrected : bool
         Under collapsed inference, scales the chance of an edge by both degrees, so that
         communities tell who is linked to whom, and not how much.
     n_points : int
-        Importance points for each subject and identity under "bayes".
+        Under "bayes", the points that stand for each subject's posterior. More are slower and
+        more accurate.
     tol : float
-        The fit stops once an EM step gains less than this, in nats per event.
+        The fit stops once a step would gain less than this, in nats per event.
     max_iter : int
+        It also stops after this many steps, with a warning.
     progress : bool, optional
         By default a long fit shows progress in a terminal or notebook.
+
+    Examples
+    --------
+    >>> import cohawkes as ch
+    >>> data = ch.datasets.make_communities(300, random_state=0)
+    >>> model = ch.Harmless(n_identities=4).fit(data.events, data.graph)
+    >>> model.responsibility_.shape
+    (300, 4)
+    >>> len(model.forecast(data.events, horizon=2))
+    300
     """
 
     def __init__(

@@ -29,9 +29,20 @@ class MixtureModel(Model[MixtureProcess]):
     ) -> Self:
         """Fit to the events, and to a graph over their sequences if the model uses one.
 
-        `graph` is a pair of label columns (undirected), a `Graph`, a NetworkX graph, or a SciPy
-        sparse matrix in the order of `events.sequences`. With `checkpoint`, the fit saves its
-        progress to that file, and resumes from it if it exists.
+        Parameters
+        ----------
+        events : Events
+            Sequences without sources.
+        graph : optional
+            A pair of label columns (undirected), a `Graph`, a NetworkX graph, or a SciPy sparse
+            matrix in the order of `events.sequences`.
+        checkpoint : str or path, optional
+            The fit saves its progress to this file, and resumes from it if it exists.
+
+        Returns
+        -------
+        Model
+            This model, fitted.
         """
         recipe = self._recipe()
         self._check_fit_events(events, univariate=True)
@@ -74,7 +85,14 @@ class MixtureModel(Model[MixtureProcess]):
         return None if (graph := self.process_.communities) is None else graph.table
 
     def subjects(self) -> pd.DataFrame:
-        """Each training sequence's likeliest identity and community, own parameters and shares."""
+        """Each training sequence's likeliest identity and community, own parameters and shares.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by sequence: identity, [community,] baseline, excitation, decay, and the
+            chance of each identity [and the share in each community].
+        """
         found = self.process_.subjects
         table = {"identity": found.responsibility.argmax(axis=1)}
         shares = {"responsibility": found.responsibility}
@@ -94,6 +112,16 @@ class MixtureModel(Model[MixtureProcess]):
 
         Valid with adaptation "bayes", "none" or "maml", given the memberships, and only while the
         identities are well apart.
+
+        Parameters
+        ----------
+        events : Events
+            The events that the model was fitted to.
+
+        Returns
+        -------
+        DataFrame
+            Columns identity, parameter, estimate and standard_error.
         """
         process = self._process_for(events)
         with single_threaded_blas():

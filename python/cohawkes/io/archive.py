@@ -43,10 +43,12 @@ class Record:
     """
 
     def to_plain(self: Any) -> Plain:
+        """:meta private:"""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @classmethod
     def from_plain(cls, plain: Plain) -> Self:
+        """:meta private:"""
         return cls(**plain)
 
 
