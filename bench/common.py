@@ -18,7 +18,7 @@ import numpy as np
 import cohawkes as ch
 from cohawkes import backend
 from cohawkes.evaluation import Split, split_time
-from cohawkes.io.reading import read_log
+from cohawkes.io.reading import read_columns
 
 BRANCHING, DECAY = 0.6, 1.5
 ANSWERS = "sx-mathoverflow-a2q.txt"
@@ -186,7 +186,7 @@ def answers_cut(
     path: Path, earliest: float = 1.399e9, latest: float = np.inf, cut: float = 0.8
 ) -> tuple[Split, ch.Graph]:
     """A SNAP log between two Unix times, scaled to [0, 1] and cut; the graph is from before the cut."""
-    log = read_log(path, snap_target=True)[0]
+    log = read_columns(path, sequence=0, target=1, time=2)
     kept = (log["time"] >= earliest) & (log["time"] < latest)
     times, answerer, asker = (log[role][kept] for role in ("time", "sequence", "target"))
     times = (times - times.min()) / np.ptp(times)

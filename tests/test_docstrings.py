@@ -77,9 +77,7 @@ def test_the_docstring_is_complete(name):
     assert (compiled_faults if compiled else faults)(name) == []
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in NAMES if ">>>" in docstring(name)]
-)
+@pytest.mark.parametrize("name", [name for name in NAMES if ">>>" in docstring(name)])
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(docstring(name), {}, name, None, None)

@@ -1,4 +1,5 @@
 import datetime
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -135,3 +136,211 @@ def test_the_advised_step_is_accepted():
         ch.Hawkes(1.0).fit(ch.Events(times))
     advised = str(caught[0].message).split("step='")[1].split("'")[0]
     assert ch.Events(times, step=advised).step == pytest.approx(1 / 24)
+
+
+@pytest.mark.parametrize(
+    ("length", "days"),
+    [
+        ("1.5 days", 1.5),
+        ("1d 12h", 1.5),
+        ("1 day, 12:00:00", 1.5),
+        ("PT36H", 1.5),
+        (np.timedelta64(36, "h"), 1.5),
+        ("P1M", 29),
+        ("3 months", 90),
+        ("1 year 1 day", 367),
+        (pd.DateOffset(months=2), 60),
+    ],
+)
+def test_lengths_of_time_from_a_date(length, days):
+    clock = ch.Events([pd.Timestamp("2024-02-01")]).clock
+    assert clock.duration("horizon", length, since=0.0) == pytest.approx(days)
+
+
+@pytest.mark.parametrize(
+    "length", ["1,5 days", "1 5 days", "1 1/2 days", "1M", "1.5 months", "-1 day", "days", "", "P"]
+)
+def test_unclear_lengths_of_time_are_refused(length):
+    with pytest.raises(ValueError, match="horizon="):
+        ch.Events([DAY]).clock.duration("horizon", length, since=0.0)
+
+
+def test_months_and_days_follow_the_calendar():
+    clock = ch.Events([pd.Timestamp("2024-01-31", tz="Europe/Paris")]).clock
+    ends = clock.to_dates(clock.shift("every", 0.0, "1 month", np.arange(-1, 4)))
+    assert (list(ends.day), set(ends.hour)) == ([31, 31, 29, 31, 30], {0})
+    assert clock.duration("horizon", "90 days", since=0.0) == pytest.approx(90 - 1 / 24)
+    with pytest.raises(ValueError, match="uneven"):
+        ch.Events([DAY], step="1 month")
+
+
+def test_numbers_with_a_unit_take_durations_and_dates():
+    events = ch.Events([DAY.timestamp()], end="2024-03-08", unit="seconds")
+    assert events.end[0] - events.start[0] == events.clock.duration("horizon", "7 days") == 604800
+    assert events.clock.to_dates(events.time)[0] == DAY
+    days = events.in_unit("days")
+    assert (days.end[0] - days.start[0], days.clock.day) == pytest.approx((7, 1))
+    assert days.clock.duration("horizon", 86400) == pytest.approx(1)
+    assert days.to_frame()["time"][0] == pytest.approx(DAY.timestamp(), abs=1e-5)
+
+
+@pytest.mark.parametrize("step", [None, 1])
+@pytest.mark.parametrize("with_sources", [False, True])
+def test_a_period_inside_a_log_scores_as_the_whole_does_there(step, with_sources):
+    rng = np.random.default_rng(0)
+    time = rng.integers(100, size=300) if step else 100 * rng.random(300)
+    columns = time, rng.integers(5, size=300), rng.integers(2, size=300) if with_sources else None
+    model = ch.Hawkes(0.3, parts=()).fit(ch.Events(*columns, step=step))
+    period = ch.Events(*columns, start=30, end=70, step=step)
+    early = [None if column is None else column[time <= 70] for column in columns]
+    whole = ch.Events(*early, start=0, end=70, step=step)
+    assert period.n_scored() == ((time >= 30) & (time <= 70)).sum()
+    assert f"{(time > 70).sum()} later events left out" in repr(period)
+    assert model.log_likelihood(period) == pytest.approx(model.log_likelihood(whole, since=30))
+    assert model.clone().fit(period).log_likelihood(period) >= model.log_likelihood(period)
+
+
+def test_a_cut_leaves_no_trace_of_later_rows():
+    events = ch.Events(
+        [1, 9, 2, 8], list("abac"), list("xyxz"), start=0, end=5, target=list("baca")
+    )
+    assert (list(events.sequences), list(events.sources), len(events.received.times)) == (
+        ["a"],
+        ["x"],
+        0,
+    )
+    with pytest.raises(ValueError, match=r"2\.5 in row 2"):
+        ch.Events([9.5, 1, 2.5], end=5, step=1)
+    assert list(ch.Events([1, 2, 6], list("abb"), start=3, end="last").sequences) == ["b"]
+
+
+@pytest.mark.parametrize("column", [lambda x: x, list, pd.Series.to_numpy, pl.Series])
+@pytest.mark.parametrize("index", [[0, 1, 2, 3], [7, 1, 0, 4]])
+def test_windows_given_by_row(column, index):
+    log = pd.DataFrame(
+        {
+            "user": [1, 0, 1, 2],
+            "time": [3, 2, 4, 5],
+            "opened": [1, 0, 1, 4],
+            "closed": [9, 7, 9, np.nan],
+        },
+        index,
+    )
+    for time in (log.time, log.time.to_numpy()):
+        events = ch.Events(
+            time, log.user.to_numpy(), start=column(log.opened), end=column(log.closed)
+        )
+        assert (list(events.start), list(events.end)) == ([0, 1, 4], [7, 9, 5])
+    by_user = ch.Events(log.time, log.user, start=log.groupby("user").opened.min())
+    assert list(by_user.start) == [0, 1, 4]
+    with pytest.raises(ValueError, match=r"row 2.*one window"):
+        ch.Events(log.time, log.user, start=column(log.time))
+    with pytest.raises(ValueError, match="4 values for 2 rows"):
+        ch.Events([3, 2], ["a", "b"], start=column(log.opened))
+
+
+@pytest.mark.parametrize(
+    ("times", "stray", "edge"),
+    [
+        (pd.date_range(DAY, periods=500).date, datetime.date(9999, 12, 31), "end"),
+        (pd.date_range(DAY, periods=500).date, datetime.date(2204, 3, 1), "end"),
+        (pd.date_range(DAY, periods=500).date, datetime.date(1970, 1, 1), "start"),
+        (np.linspace(1.2e9, 1.7e9, 500), 1.5e12, "end"),
+        (np.linspace(1.6e12, 1.601e12, 500), 1.6e9, "start"),
+    ],
+)
+def test_a_stray_time_does_not_move_a_default_window(times, stray, edge):
+    column = [*times[:7], stray, *times[7:]]
+    with pytest.raises(ValueError, match=f"in row 7 .*give the {edge}"):
+        ch.Events(column)
+    assert ch.Events(column, start=times[0], end=times[-1]).n_scored() == 500
+    wide = ch.Events(column, start=min(column), end=max(column))
+    assert wide.to_frame()["time"].notna().all()
+
+
+def test_long_tails_are_not_strays():
+    for seed in range(50):
+        assert len(ch.Events(np.random.default_rng(seed).lognormal(0, 2.5, 500))) == 500
+
+
+def test_a_row_may_stand_for_several_events():
+    events = ch.Events(
+        [2, 1, 3, 4], list("aaba"), list("xyxx"), count=[2, 1, 0, 0], target=list("bbaa")
+    )
+    assert (list(events.time), list(events.source), list(events.lengths)) == (
+        [1, 2, 2],
+        [1, 0, 0],
+        [3, 0],
+    )
+    assert (list(events.start), list(events.end)) == ([1, 3], [4, 4])
+    assert list(events.received.times) == [1, 2, 2]
+    for count, message in (
+        (-1, "row 0"),
+        (0.5, "whole"),
+        (None, "number"),
+        (1e15, "over the limit"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            ch.Events([1], count=[count])
+
+
+def test_what_each_sequence_received_follows_every_subset():
+    rng = np.random.default_rng(1)
+    time, (sender, target) = rng.integers(50, size=200), rng.integers([[6], [8]], size=(2, 200))
+    ages = pd.DataFrame({"age": np.arange(10) * 10}, pd.Index(np.arange(10), name="id"))[::-1]
+    whole = ch.Events(time, sender, end="last", target=target, covariates=ages)
+    whole = whole.replace(memory=whole.sequences[:, None] * 1.0)
+    assert sorted(whole.received_outside[1]) == sorted(time[target > 5])
+    for events in (
+        whole,
+        whole.until(20),
+        whole.select([4, 1]),
+        whole.hold_out_last()[0],
+        whole[[3]],
+    ):
+        times, offsets = events.received
+        for i, label in enumerate(events.sequences):
+            seen = (time <= events.end[i]) & (events.includes_end | (time < 20))
+            expected = sorted(time[(target == label) & (sender != label) & seen])
+            assert list(times[offsets[i] : offsets[i + 1]]) == expected
+            assert events.covariates["age"].iloc[i] == 10 * label == 10 * events.memory[i, 0]
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"covariates": pd.DataFrame({"x": [1, 2]}, [0, 1])}, "no row for sequence 2"),
+        ({"covariates": pd.DataFrame({"x": [1, 2, 3]}, [0, 1, 1])}, "sequence 1 twice"),
+        ({"covariates": pd.DataFrame({"x": [1, np.nan, 3]})}, "column 'x' for sequence 1"),
+        ({"covariates": pd.DataFrame({"id": [2, 0, 1], "x": 1})}, r"set_index\('id'\)"),
+        ({"calendar": pd.DataFrame({"x": [1]})}, "two rows"),
+        ({"calendar": pd.DataFrame({"x": [1, "Easter"]})}, "'Easter' in row 1"),
+        ({"calendar": pd.DataFrame({"x": [1, 0]}, pd.date_range(DAY, periods=2))}, "datetimes"),
+    ],
+)
+def test_faults_in_covariates_and_calendars_are_named(tables, message):
+    with pytest.raises(ValueError, match=message):
+        ch.Events([1, 2, 3], [0, 1, 2], **tables)
+
+
+def test_events_are_read_only():
+    made = ch.Events([1, 2], ["a", "b"], target=["b", "a"], calendar=pd.Series([1, 0]))
+    for events in (made, made.until(2), pickle.loads(pickle.dumps(made))):
+        with pytest.raises(AttributeError, match="read-only"):
+            events.end = 5
+        for array in (events.time, events.end, events.sequences, events.received.times):
+            assert not array.flags.writeable
+        table = events.calendar
+        table.iloc[0, 0] = 7
+        assert events.calendar.iloc[0, 0] == 1
+
+
+def test_two_edges_are_not_two_columns():
+    def pairs(graph):
+        return ch.Graph.of(graph, np.arange(4)).to_frame().to_numpy().tolist()
+
+    for graph in ([(0, 1), (2, 3)], {(0, 1), (2, 3)}, ([0, 2], [1, 3]), ((0, 1), (2, 3), (0, 1))):
+        assert pairs(graph) == [[0, 1], [2, 3]]
+    for graph in ([[0, 1], [2, 3]], ((0, 1), (2, 3)), np.eye(2), [(0, 1, 0.5), (2, 3, 0.5)]):
+        with pytest.raises(ValueError, match="two edges"):
+            pairs(graph)

@@ -6,7 +6,7 @@ import pytest
 import cohawkes as ch
 from cohawkes import datasets, evaluation
 from cohawkes.cli import main
-from cohawkes.io.reading import read_log
+from cohawkes.io.reading import read_columns
 
 
 @pytest.mark.parametrize("minutes", [1 / 60, 1, 525_960])
@@ -22,7 +22,7 @@ def test_niwa_in_any_unit(data, minutes):
 
 
 def test_mathoverflow_cut(data):
-    log = read_log(data / "sx-mathoverflow-a2q.txt", snap_target=True)[0]
+    log = read_columns(data / "sx-mathoverflow-a2q.txt", sequence=0, target=1, time=2)
     time, answerer, asker = (
         log[role][log["time"] >= 1.399e9] for role in ("time", "sequence", "target")
     )

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -68,13 +71,27 @@ def check_timescales(decay: Any, n_timescales: Any) -> tuple[Floats | None, int]
     return fixed, len(fixed)
 
 
+@cache
+def memory_limit(root: Path = Path("/")) -> int:
+    """The bytes of this machine's memory, or fewer if a container or a batch job has a limit."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        group = Path(line.split(":", 2)[-1].lstrip("/"))
+        for folder in (group, *group.parents):
+            for file in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    limits.append(int((root / "sys/fs/cgroup" / file).read_text()))
+    return min(limits)
+
+
 def check_memory(needed: int, what: str, remedy: str) -> None:
-    """Refuse at once what would take more than half of this machine's memory."""
-    allowed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    """Refuse at once what would take more than half of the memory that this process may use."""
+    allowed = memory_limit() // 2
     if needed > allowed:
         raise TooLargeError(
-            f"{what} needs about {needed / 1e9:,.0f} GB, over the limit of {allowed / 1e9:,.0f} GB "
-            f"(half of this machine's memory); {remedy}"
+            f"{what} needs about {needed / 1e9:,.1f} GB, over the limit of {allowed / 1e9:,.1f} GB "
+            f"(half of the memory available); {remedy}"
         )
 
 

@@ -12,8 +12,8 @@ from ._options import check_count, check_number, check_values, draw_seed
 from ._types import Column, Floats, Ints, Seed
 from .data.events import Events
 from .data.graph import Graph
-from .io.reading import FileFormat, read_log
-from .io.tables import FilePath
+from .io.files import FilePath
+from .io.reading import read_columns
 
 # Baseline, excitation and decay: quiet, bursty, steady, and busy with a long memory.
 BEHAVIOURS = ((0.05, 0.2, 1.0), (0.2, 0.7, 8.0), (0.7, 0.05, 1.0), (0.8, 0.6, 0.5))
@@ -93,9 +93,7 @@ def load_stackoverflow(path: FilePath) -> Dataset:
 
 def load_linkedin(path: FilePath) -> Dataset:
     """People with 3 or more jobs, linked if they joined one company less than 0.05 years apart."""
-    form = FileFormat()
-    table = form.open(path, "id", "time", "event")
-    jobs = pd.DataFrame(form.read(table, sequence="id", time="time", company="event")[0])
+    jobs = pd.DataFrame(read_columns(path, sequence="id", time="time", company="event"))
     jobs["scaled"] = _unit_interval(jobs["time"].to_numpy())
     jobs = jobs[jobs.groupby("sequence")["time"].transform("size") >= 3]
     pairs = jobs.merge(jobs, on="company")
@@ -106,9 +104,8 @@ def load_linkedin(path: FilePath) -> Dataset:
 
 def load_911(path: FilePath) -> Dataset:
     """Fire calls in zips with 2 to 800 of them, linked if they share their first three digits."""
-    form = FileFormat(drop_missing=True)
-    table = form.open(path, "zip", "title", "timeStamp")
-    calls = pd.DataFrame(form.read(table, sequence="zip", title="title", time="timeStamp")[0])
+    keys = {"sequence": "zip", "title": "title", "time": "timeStamp"}
+    calls = pd.DataFrame(read_columns(path, drop_missing=True, **keys))
     calls = calls[calls["title"].astype(str).str.startswith("Fire")]
     calls = calls[
         calls.groupby("sequence", observed=True)["time"].transform("size").between(2, 800)
@@ -122,7 +119,7 @@ def load_911(path: FilePath) -> Dataset:
 
 def _load_answers(path: FilePath, earliest: float, latest: float) -> Dataset:
     """Subjects answered twice or more, and have an edge, if only to themselves, to a subject."""
-    log = read_log(path, 2, 0, target=1)[0]
+    log = read_columns(path, sequence=0, target=1, time=2)
     kept = (log["time"] >= earliest) & (log["time"] <= latest)
     if not kept.any():
         raise ValueError(f"{path} has no row with a time from {earliest:g} to {latest:g}")

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from ..baselines import GammaPoisson
 from ..cascades.coarse import CoarseHawkes
-from ..data.events import Events
 from ..data.exposure import Exposure
 from ..data.graph import Graph
 from ..estimator.model import Model
 from ..evaluation import Split
 from ..harmless.estimator import Harmless
 from ..hawkes import Hawkes
-from ..io.reading import FileFormat, read_exposure, read_graph, read_log
+from ..io.parsing import FileFormat
+from ..io.reading import exposure_in, link, read_graph, read_log
+from ..io.tables import open_table
 from ..loading import load
 from .arguments import MODELS, SETTINGS
 from .data_flags import FORMAT_OPTIONS
@@ -28,46 +32,46 @@ _KINDS = dict(zip(MODELS, (Harmless, Hawkes, CoarseHawkes, GammaPoisson), strict
 class Inputs:
     def __init__(self, options: Namespace) -> None:
         self.options, self.saved = options, load(options.load) if options.load else None
-        form = {name: getattr(options, name) for name in FORMAT_OPTIONS}
-        keys = (options.time, options.sequence, options.source, options.target)
-        log, n_dropped = read_log(
-            options.data, *keys, snap_target=not (options.no_graph or options.edges), **form
+        form = FileFormat(**{name: getattr(options, name) for name in FORMAT_OPTIONS})
+        keys = {role: getattr(options, role) for role in ("sequence", "source", "target", "count")}
+        names = ("start", "end", "step", "unit", "covariates", "calendar")
+        self.events, log, n_dropped = read_log(
+            options.data,
+            {"time": options.time and re.split(r",(?! )", options.time), **keys},
+            form,
+            exposure=exposure_of(options, replace(form, header=None, sheet=None)),
+            **{name: getattr(options, name) for name in names},
         )
-        self.notes = [f"Left out {n_dropped:,} rows with an empty cell."] if n_dropped else []
+        left_out = {
+            "rows with an empty cell": n_dropped,
+            "events after the end": self.events.n_left_out,
+        }
+        self.notes = [f"Left out {count:,} {what}." for what, count in left_out.items() if count]
         for note in self.notes:
             print(f"cohawkes: {note}", file=sys.stderr)
-        self.events = Events(
-            log["time"],
-            log.get("sequence"),
-            log.get("source"),
-            options.start,
-            options.end,
-            options.step,
-            exposure_of(options, **form),
-            unit=options.unit
-            or (self.saved.unit_ if self.saved and log["time"].dtype.kind == "M" else None),
-        )
         self._edges = None
         if options.edges:
             self._edges = read_graph(
                 options.edges,
+                *(options.edge_columns.split(",", 1) if options.edge_columns else ()),
                 directed=options.directed,
+                header=options.edge_header,
                 encoding=options.encoding,
                 drop_missing=options.drop_missing,
             )
-        self._interactions = log if "target" in log and "sequence" in log else None
+        self._interactions = (
+            log if "target" in log and not (options.no_graph or options.edges) else None
+        )
 
     def graph(self, split: Split | None = None) -> Graph | None:
-        """A graph from the log itself holds only the interactions that the split trains on."""
-        if self._edges or self._interactions is None:
+        """A graph from the log itself holds only the interactions that the fit may see."""
+        if (log := self._interactions) is None:
             return self._edges
-        ends = [np.asarray(self._interactions[role]) for role in ("sequence", "target")]
-        if ends[0].dtype.kind != ends[1].dtype.kind:
-            ends = [labels.astype(str) for labels in ends]
-        if split is not None:
-            known = split.train.covers(self._interactions["sequence"], self._interactions["time"])
-            ends = [labels[known] for labels in ends]
-        return Graph(ends[0], ends[1], self.options.directed)
+        known = pd.notna(log["target"]) & (log.get("count", 1) > 0)
+        if split is not None or self.events.n_left_out:
+            known &= (split.train if split else self.events).covers(log["sequence"], log["time"])
+        ends = [log[role] if known.all() else log[role][known] for role in ("sequence", "target")]
+        return link(ends[0], ends[1], self.options.directed)
 
     def new_model(self) -> Model[Any]:
         options, events = self.options, self.events
@@ -94,20 +98,17 @@ class Inputs:
         return self.saved
 
 
-def exposure_of(options: Namespace, **form: Any) -> Exposure | None:
+def exposure_of(options: Namespace, form: FileFormat | None = None) -> Exposure | None:
+    """The table of --exposure, whose columns may be named as in the events, or by their roles."""
     if not options.exposure:
         return None
-    if options.exposure_columns:
-        return read_exposure(options.exposure, *options.exposure_columns.split(",")[:4], **form)
-    # Its columns may be named as in the events, or by their roles.
-    named = [getattr(options, role, None) or role for role in ("source", "time")]
-    table = FileFormat(**form).open(options.exposure, *named)
-    keys = [
-        name if table.has(name) else role
-        for name, role in zip(named, ("source", "time"), strict=True)
-    ]
-    if not all(map(table.has, keys)):
-        raise ValueError(
-            f"name the columns of {options.exposure} with --exposure-columns; {table.describe()}"
-        )
-    return read_exposure(options.exposure, *keys, **form)
+    given = options.exposure_columns.split(",")[:4] if options.exposure_columns else None
+    choices = [(getattr(options, role, None) or role, role) for role in ("source", "time")]
+    headers = [given] if given else list(itertools.product(*choices))
+    with open_table(options.exposure, form or FileFormat(), *headers) as table:
+        keys = given or next((names for names in headers if all(map(table.has, names))), ())
+        if len(keys) < 2:
+            raise ValueError(
+                f"name the columns of {options.exposure} with --exposure-columns; {table.describe()}"
+            )
+        return exposure_in(table, *keys)

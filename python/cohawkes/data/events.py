@@ -76,6 +76,8 @@ class Events:
         How many events came after `end`.
     received : (times, offsets) or None
         When each sequence was the target of someone else's event, up to its window's end.
+    received_outside : (labels, times) or None
+        The events aimed at labels that had no sequence when these events were built.
     memory : array of shape (n_sequences, width) or None
         A model's summary of each sequence's past before its window.
     clock : Clock
@@ -104,6 +106,7 @@ class Events:
     grid_origin: float
     exposure: Exposure | None
     received: Runs | None
+    received_outside: tuple[Labels, Floats] | None
     memory: Floats | None
     _covariates: pd.DataFrame | None
     _calendar: pd.DataFrame | None
@@ -128,6 +131,7 @@ class Events:
         log = Log({**columns, "count": count}, start, end, unit, binned=step is not None)
         times, offsets, sources = log.sort()
         windows = log.windows(Runs(times, offsets))
+        received, outside = log.received(windows["end"])
         if covariates is not None:
             covariates = align_covariates(
                 covariates, log.sequences, getattr(sequence, "name", None)
@@ -148,7 +152,8 @@ class Events:
             step=None if step is None else log.clock.duration("step", step),
             grid_origin=float(windows["start"].min()),
             exposure=exposure,
-            received=log.received(windows["end"]),
+            received=received,
+            received_outside=outside,
             memory=None,
             _covariates=covariates,
             _calendar=calendar,
@@ -203,9 +208,13 @@ class Events:
         clock = self.clock.in_unit(unit, zone)
         ratio = clock.scale / self.clock.scale
         names = ("time", "start", "end", "step", "grid_origin")
-        fields = {name: value * ratio for name in names if (value := vars(self)[name]) is not None}
+        fields: dict[str, Any] = {
+            name: value * ratio for name in names if (value := vars(self)[name]) is not None
+        }
         if self.received is not None:
             fields["received"] = Runs(self.received.times * ratio, self.received.offsets)
+        if self.received_outside is not None:
+            fields["received_outside"] = self.received_outside[0], self.received_outside[1] * ratio
         return self.replace(clock=clock, **fields)
 
     @property

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._types import Bools, Column, Floats, Ints, Labels
 from .clock import Clock
-from .labels import as_column, as_numbers, check_lengths, encode, locate, show
+from .labels import RowError, as_column, as_numbers, check_lengths, encode, locate, show
 
 
 class TimeAxis(Protocol):
@@ -34,6 +34,11 @@ class Exposure:
     size : column of numbers, not negative
     active : column of booleans, optional
         By default a source is active while its size is above 0.
+
+    Examples
+    --------
+    >>> Exposure(["ACL", "ACL", "COLING"], [1990, 1991, 1990], [40, 55, 0])
+    <Exposure: 3 rows for 2 sources>
     """
 
     def __init__(
@@ -61,8 +66,10 @@ class Exposure:
             if not np.all(valid):
                 row = int(np.argmin(valid))
                 label = show(self.sources[code[row]])
-                raise ValueError(
-                    f"{name} is {np.asarray(values)[row]} in row {row} (source {label}); {rule}"
+                raise RowError(
+                    f"{name} is {np.asarray(values)[row]} in row {row} (source {label}); {rule}",
+                    name,
+                    row,
                 )
         order = np.lexsort((moments, code))
         self._code, self._time, self._size = code[order], time[order], size[order]
@@ -70,12 +77,15 @@ class Exposure:
         repeated = (np.diff(self._code) == 0) & (np.diff(moments[order]) == 0)
         clash = np.flatnonzero(repeated & ((np.diff(self._size) != 0) | np.diff(self._active)))
         if len(clash):
-            raise ValueError(
+            raise RowError(
                 f"rows {order[clash[0]]} and {order[clash[0] + 1]} give source "
-                f"{show(self.sources[self._code[clash[0]]])} different values at {self._time[clash[0]]}"
+                f"{show(self.sources[self._code[clash[0]]])} different values at {self._time[clash[0]]}",
+                "time",
+                order[clash[0] + 1],
             )
 
     def to_frame(self) -> pd.DataFrame:
+        """The rows as a DataFrame, in order: source, time, size, active."""
         columns = {"time": self._time, "size": self._size, "active": self._active}
         return pd.DataFrame({"source": self.sources[self._code], **columns})
 

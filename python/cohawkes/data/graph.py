@@ -30,6 +30,11 @@ class Graph:
     nodes : array of sorted labels
     n_edges : int
         Distinct edges, `n_self_loops` included.
+
+    Examples
+    --------
+    >>> Graph(["ann", "bob"], ["bob", "cy"])
+    <Graph: 3 nodes, 2 undirected edges>
     """
 
     def __init__(
@@ -64,10 +69,13 @@ class Graph:
             return cls(*(graph[name] for name in graph.columns))
         if isinstance(graph, np.ndarray) and graph.ndim == 2 and graph.shape[1] == 2 < len(graph):
             return cls(*graph.T)
-        if isinstance(graph, tuple | list | np.ndarray) and len(graph) == 2:
-            return cls(*graph)
-        if isinstance(graph, list) and {np.size(edge) for edge in graph} == {2}:
-            return cls([edge[0] for edge in graph], [edge[1] for edge in graph])
+        if isinstance(graph, tuple | list | set | np.ndarray):
+            if _is_pair_of_columns(graph):
+                return cls(*graph)
+            if all(
+                isinstance(edge, tuple | list | np.ndarray) and len(edge) == 2 for edge in graph
+            ):
+                return cls([edge[0] for edge in graph], [edge[1] for edge in graph])
         raise TypeError(
             "graph must be a pair of label columns (source, target), a cohawkes.Graph, a SciPy "
             f"sparse matrix or a NetworkX graph, not this {type(graph).__name__}"
@@ -114,3 +122,21 @@ class Graph:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("nodes", "directed", "_tail", "_head")}
+
+
+def _is_pair_of_columns(graph: Any) -> bool:
+    """Two short rows could be two edges too: a tuple holds columns, and a list of tuples edges."""
+    if len(graph) != 2 or isinstance(graph, set):
+        return False
+    lengths = {len(part) for part in graph if isinstance(part, tuple | list | np.ndarray)}
+    tuples = all(isinstance(part, tuple) for part in graph)
+    if isinstance(graph, list) and tuples and lengths == {2}:
+        return False
+    if (lengths == {2} and (tuples or not isinstance(graph, tuple))) or (
+        lengths == {3} and tuples and isinstance(graph, list)
+    ):
+        raise ValueError(
+            f"graph={graph!r} may be two edges, or a column of sources and one of targets; "
+            "pass cohawkes.Graph(source, target)"
+        )
+    return True

@@ -60,12 +60,10 @@ def check_lengths(**columns: Any) -> None:
 def encode(name: str, values: Column) -> tuple[Labels, Ints]:
     """The sorted distinct labels, and each row's position among them."""
     column = as_column(name, values)
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and len(column):
-        low, high = int(column.min()), int(column.max())
-        if low >= 0 and high < 4 * len(column):  # a table is several times faster than hashing
-            present = np.zeros(high + 1, bool)
-            present[column] = True
-            return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[column]
+    if _are_small(column):
+        present = np.zeros(int(column.max()) + 1, bool)
+        present[column] = True
+        return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[column]
     codes, distinct = pd.factorize(column)
     missing = np.flatnonzero(codes < 0)
     if len(missing):
@@ -103,11 +101,28 @@ def locate(labels: Labels, wanted: Column) -> Ints:
     Whole numbers match their text, since one file may read 7 where another, which also holds
     "007", reads "7".
     """
+    column = as_column("labels", wanted)
+    if _are_small(column) and _are_small(labels, len(column)):
+        table = np.full(int(max(column.max(), labels.max())) + 1, -1, np.int32)
+        table[labels] = np.arange(len(labels))
+        return table[column]
+    if len(column) == len(labels) and pd.Index(labels, tupleize_cols=False).equals(
+        pd.Index(column, tupleize_cols=False)
+    ):
+        return np.arange(len(labels))
+    codes, distinct = pd.factorize(column)
     known = pd.Index(labels, tupleize_cols=False)
-    asked = pd.Index(np.asarray(as_column("labels", wanted)), tupleize_cols=False)
+    asked = pd.Index(np.asarray(distinct), tupleize_cols=False)
     if {known.inferred_type, asked.inferred_type} == {"integer", "string"}:
         known, asked = known.astype(str), asked.astype(str)
-    return np.arange(len(known)) if known.equals(asked) else known.get_indexer(asked)
+    return np.append(known.get_indexer(asked), -1)[codes]
+
+
+def _are_small(column: Any, length: int = 0) -> bool:
+    """Whether labels can index a table, which is several times faster than hashing them."""
+    limit = 4 * max(len(column), length)
+    whole = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+    return whole and len(column) > 0 and 0 <= column.min() <= column.max() < limit
 
 
 def show(label: Any) -> str:

@@ -112,17 +112,20 @@ class Log:
         sequence, time, source = map(self.per_event, (self.sequence, self.time, self.source))
         return backend.sort_events(sequence, len(self.sequences), time, source)
 
-    def received(self, end: Floats) -> Runs | None:
-        """When each sequence was the target of another's row, up to its end."""
+    def received(self, end: Floats) -> tuple[Runs | None, tuple[Labels, Floats] | None]:
+        """When each sequence was another's target, up to its end; and the targets of no sequence."""
         if self.target is None:
-            return None
+            return None, None
         n = len(self.sequences)
         target = locate(self.sequences, self.target).astype(np.int32, copy=False)
+        rows = np.flatnonzero((target < 0) & pd.notna(self.target))
+        rows = rows if self.count is None else np.repeat(rows, self.count[rows])
         target[(target < 0) | (target == self.sequence)] = n  # a last group, which is dropped
         times, offsets, _ = backend.sort_events(
             self.per_event(target), n + 1, self.per_event(self.time)
         )
-        return Runs(times[: offsets[n]], offsets[:-1]).up_to(end)
+        inside = Runs(times[: offsets[n]], offsets[:-1]).up_to(end)
+        return inside, (np.asarray(self.target[rows]), self.time[rows])
 
     def windows(self, runs: Runs) -> dict[str, Any]:
         """The windows of the sorted sequences, as fields of `Events`."""
@@ -178,7 +181,7 @@ class Log:
             return numbered and (
                 len(edge) > len(self.sequences) or isinstance(index, pd.RangeIndex)
             )
-        return numbered and len(self.time) > 0 and (locate(self.sequences, index) < 0).all()
+        return numbered and len(self.time) > 0 and bool((locate(self.sequences, index) < 0).all())
 
     def _by_sequence(self, name: str, edge: Column) -> pd.Series:
         """A column beside the times as one value for each sequence; an empty cell gives none."""
@@ -295,18 +298,22 @@ def _refuse_strays(times: Floats, clock: Clock, *, early: bool, late: bool) -> N
     """Refuse a placeholder date or a stamp in another unit, which would stretch a default window.
 
     Strays lie across a gap many times longer than the span of the rows on its other side, which
-    are most of the log. Small logs have such gaps by chance, and so do waits since a root event.
+    are most of the log. Small logs have wide gaps by chance, and so do waits since a root event.
     """
-    if len(times) < 4:
+    dated = clock.origin is not None
+    if len(times) < (3 if dated else 20):
         return
-    factor = max(10 if clock.origin is not None else 100, 10_000 / len(times))
+    factor = max(10, 1000 / len(times)) if dated else max(100, 30_000 / len(times))
+    least = 3650 * (clock.day or 0) * dated
     low, high = times.min(), times.max()
     middle = np.median(times[:: len(times) // 1000 + 1])
     for sign, near, far, checked in ((1, low, high, late), (-1, high, low, early)):
         if not checked or abs(far - near) <= factor * abs(middle - near):
             continue
         reach = np.unique(sign * (times[sign * times >= sign * middle] - near))
-        gaps = np.flatnonzero((np.diff(reach) > factor * reach[:-1]) & (reach[:-1] > 0))
+        gaps = np.flatnonzero(
+            (np.diff(reach) > np.maximum(factor * reach[:-1], least)) & (reach[:-1] > 0)
+        )
         if len(gaps):
             stray = sign * (times - near) > reach[gaps[0]]
             row, (side, edge) = int(np.argmax(stray)), _SIDES[sign]

@@ -1,119 +1,38 @@
-"""Events, graphs and exposure from CSV, text and Parquet files. See docs/data.md."""
+"""Events, graphs and exposure from files. See docs/data.md."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
 from .._types import Duration, Time
 from ..data.events import Events
 from ..data.exposure import Exposure
 from ..data.graph import Graph
-from . import parsing
-from .tables import ColumnKey, FilePath, Table
+from .delimited import NUMERIC, plain
+from .files import FilePath
+from .parsing import FileFormat
+from .tables import ColumnKey, Table, open_table
 
-
-@dataclass(frozen=True)
-class FileFormat:
-    """The keyword options of every reader. Each is needed only where a file is ambiguous."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    dayfirst: bool | None = None
-    time_format: str | None = None
-    # The zone of times written without one.
-    timezone: str | None = None
-    encoding: str = "utf-8"
-    # Leave out rows with an empty cell in a column that is read, instead of refusing the file.
-    drop_missing: bool = False
-
-    def open(self, path: FilePath, *keys: ColumnKey | None) -> Table:
-        names = [key for key in keys if isinstance(key, str) and not key.isdigit()]
-        return Table(path, names, self.sep, self.encoding)
-
-    def read(self, table: Table, **keys: ColumnKey | None) -> tuple[dict[str, Any], int]:
-        """The columns by role, and how many rows were dropped."""
-        cells = table.read({role: key for role, key in keys.items() if key is not None})
-        incomplete = np.zeros((), bool)
-        for role, column in cells.items():
-            missing = parsing.is_missing(column)
-            if missing.any() and not self.drop_missing:
-                raise column.error(
-                    int(np.argmax(missing)),
-                    f"the {role} is empty ({missing.sum():,} rows in all); fill them in, or set "
-                    "drop_missing to leave those rows out",
-                )
-            incomplete = incomplete | missing
-        if incomplete.all():
-            raise ValueError(f"every row of {table.path} has an empty cell")
-        columns = {}
-        for role in list(cells):
-            column = cells.pop(role)
-            if incomplete.any():
-                column = replace(
-                    column,
-                    values=column.values.filter(~incomplete),
-                    lines=column.lines[~incomplete],
-                )
-            if role == "time":
-                options = (self.decimal, self.dayfirst, self.time_format, self.timezone)
-                columns[role] = parsing.parse_times(column, *options)
-            elif role == "size":
-                columns[role] = parsing.parse_numbers(column, self.decimal)
-            else:
-                columns[role] = (parsing.parse_flags if role == "active" else parsing.parse_labels)(
-                    column
-                )
-        del column
-        pa.default_memory_pool().release_unused()
-        return columns, int(incomplete.sum())
-
-
-def read_log(
-    path: FilePath,
-    time: ColumnKey | None = None,
-    sequence: ColumnKey | None = None,
-    source: ColumnKey | None = None,
-    target: ColumnKey | None = None,
-    *,
-    snap_target: bool = False,
-    **options: Any,
-) -> tuple[dict[str, Any], int]:
-    """The columns of an event log by role, and how many rows were dropped.
-
-    With `snap_target`, a SNAP file's second column is read as the target.
-    """
-    form = FileFormat(**options)
-    table = form.open(path, "time" if time is None else time, sequence, source, target)
-    if time is None and sequence is None and source is None:
-        if table.names is None and table.width in (1, 3):
-            time, sequence = (0, None) if table.width == 1 else (2, 0)
-            target = 1 if snap_target and table.width == 3 else target
-        elif table.width == 1:
-            time = 0
-        elif table.has("source"):
-            source = "source"
-        if time is None and not (
-            table.has("time") and (table.has("sequence") or (source and table.width == 2))
-        ):
-            raise ValueError(f"name the time and sequence columns of {path}; {table.describe()}")
-    if sequence is None and table.has("sequence"):
-        sequence = "sequence"
-    return form.read(
-        table,
-        time="time" if time is None else time,
-        sequence=sequence,
-        source=source,
-        target=target,
-    )
+_ENDS = (
+    ("source", "target"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("sender", "receiver"),
+    ("node1", "node2"),
+    ("user", "friend"),
+)
 
 
 def read_events(
     path: FilePath,
-    time: ColumnKey | None = None,
+    time: ColumnKey | Sequence[ColumnKey] | None = None,
     sequence: ColumnKey | None = None,
     source: ColumnKey | None = None,
     *,
@@ -122,16 +41,75 @@ def read_events(
     step: Duration | None = None,
     exposure: Exposure | None = None,
     unit: str | None = None,
+    target: ColumnKey | None = None,
+    count: ColumnKey | None = None,
+    covariates: Any = None,
+    calendar: Any = None,
     **options: Any,
 ) -> Events:
-    """Events from a CSV, text or Parquet file, which may be compressed.
+    """Read a log with one row for each event.
 
-    `time`, `sequence` and `source` are names or positions of columns. If none is given, columns
-    with those very names are used, and three columns without a header are SNAP's: sequence, other
-    party, time. `options` are the fields of `FileFormat`; the rest are as in `Events`.
+    Parameters
+    ----------
+    path : str or path
+        Delimited text or JSON lines, perhaps compressed; a workbook; Parquet; or "-" for
+        standard input.
+    time, sequence, source : name or position of a column, optional
+        By default the columns with these very names. Three columns without a header are SNAP's:
+        sequence, target, Unix seconds. `time` may be a list, as ["Date", "Time"].
+    start, end, step, exposure, unit
+        As in `Events`.
+    target, count : name or position of a column, optional
+        As in `Events`. False ignores a SNAP file's targets, or a column called count.
+    covariates, calendar : DataFrame or path, optional
+        As in `Events`. A file has a header, and a column of sequences or of times.
+    **options
+        Needed only where a file is ambiguous: sep, decimal, dayfirst, time_format, timezone,
+        encoding, drop_missing, header and sheet.
+
+    Returns
+    -------
+    Events
+
+    Examples
+    --------
+    >>> events = read_events("orders.csv", time="date", sequence="customer")  # doctest: +SKIP
     """
-    columns = read_log(path, time, sequence, source, **options)[0]
-    return Events(**columns, start=start, end=end, step=step, exposure=exposure, unit=unit)
+    keys = {"time": time, "sequence": sequence, "source": source, "target": target, "count": count}
+    windows = {"start": start, "end": end, "step": step, "unit": unit}
+    tables = {"exposure": exposure, "covariates": covariates, "calendar": calendar}
+    return read_log(path, keys, FileFormat(**options), **windows, **tables)[0]
+
+
+def read_log(
+    path: FilePath, keys: dict[str, Any], form: FileFormat, **settings: Any
+) -> tuple[Events, dict[str, Any], int]:
+    """The events, the columns that `keys` names by role, and how many rows were dropped."""
+    time = "time" if keys["time"] is None else keys["time"]
+    named = [*(time if isinstance(time, list | tuple) else [time]), *keys.values()]
+    with open_table(path, form, named, [*named, "sequence"]) as table:
+        unnamed = keys["time"] is keys["sequence"] is keys["source"] is None
+        bare = table.names is None or (
+            re.match(r"[#%]\w", table.names[0]) and not table.has("sequence")
+        )
+        snap = bool(unnamed and bare and table.width == 3)
+        keys = _default_keys(table, {**keys, "time": time}, unnamed, snap)
+        columns = table.read("target", **keys)
+        if snap and settings.get("unit") is None and _are_seconds(columns["time"]):
+            settings["unit"] = "seconds"
+        for name, role in (("covariates", "sequence"), ("calendar", "time")):
+            if isinstance(settings.get(name), str | os.PathLike):
+                settings[name] = _read_values(settings[name], role, keys[role], form)
+        events = Events(**columns, **settings)
+    if form.timezone and events.clock.unit:
+        events = events.in_unit(events.clock.unit, form.timezone)
+    return events, columns, table.n_dropped
+
+
+def read_columns(path: FilePath, drop_missing: bool = False, **keys: ColumnKey) -> dict[str, Any]:
+    """Columns by role: "time" holds times, and other roles labels."""
+    with open_table(path, FileFormat(drop_missing=drop_missing), keys.values()) as table:
+        return table.read(**keys)
 
 
 def read_graph(
@@ -142,22 +120,44 @@ def read_graph(
     directed: bool = False,
     **options: Any,
 ) -> Graph:
-    """A graph from a list of edges: the columns named source and target, or else the first two."""
+    """Read a list of edges.
+
+    Parameters
+    ----------
+    path : str or path
+    source, target : name or position of a column, optional
+        By default a pair of names such as source and target, or else the first two columns.
+    directed : bool
+    **options
+        As in `read_events`.
+
+    Returns
+    -------
+    Graph
+    """
     form = FileFormat(**options)
-    table = form.open(
-        path, *(("source", "target") if source is target is None else (source, target))
-    )
-    first, second = ("source", "target") if table.has("source") and table.has("target") else (0, 1)
-    columns = form.read(
-        table,
-        source=first if source is None else source,
-        target=second if target is None else target,
-    )[0]
-    if (
-        columns["source"].dtype.kind != columns["target"].dtype.kind
-    ):  # one end happens to hold only numbers
-        columns = {end: np.asarray(labels).astype(str) for end, labels in columns.items()}
-    return Graph(columns["source"], columns["target"], directed)
+    with open_table(
+        path, form, *(_ENDS if source is target is None else [(source, target)])
+    ) as table:
+        rest = table.others(source=source, target=target)
+        if source is target is None:
+            source, target = _default_ends(table, rest)
+        elif source is None or target is None:
+            source, target = ((rest or [0])[0] if key is None else key for key in (source, target))
+        ends = table.read(source=source, target=target)
+        if table.names is None and form.header is None and _may_be_header(table, *ends.values()):
+            raise ValueError(
+                f"{path} opens with '{ends['source'][0]}' and '{ends['target'][0]}', which may be a "
+                "header or an edge; set header (--edge-header or --no-edge-header) to say which"
+            )
+    return link(ends["source"], ends["target"], directed)
+
+
+def link(source: Any, target: Any, directed: bool) -> Graph:
+    """A graph of columns from a file, of which one may happen to hold only numbers."""
+    if (source.dtype.kind == "O") != (target.dtype.kind == "O"):
+        source, target = (np.asarray(end).astype(str) for end in (source, target))
+    return Graph(source, target, directed)
 
 
 def read_exposure(
@@ -168,16 +168,111 @@ def read_exposure(
     active: ColumnKey | None = None,
     **options: Any,
 ) -> Exposure:
-    """Exposure from a table. `size` defaults to the column of that name, or the only other one."""
-    form = FileFormat(**options)
-    table = form.open(path, source, time, size, active)
-    if active is None and table.has("active"):
-        active = "active"
+    """Read the sizes of the sources over time.
+
+    Parameters
+    ----------
+    path : str or path
+    source, time, size, active : name or position of a column
+        `size` defaults to the column of that name or the only other one, and `active` to the
+        column of that name if there is one.
+    **options
+        As in `read_events`.
+
+    Returns
+    -------
+    Exposure
+    """
+    with open_table(path, FileFormat(**options), (source, time, size, active)) as table:
+        return exposure_in(table, source, time, size, active)
+
+
+def exposure_in(
+    table: Table, source: Any, time: Any, size: Any = None, active: Any = None
+) -> Exposure:
+    """`read_exposure` of an open table."""
+    active = "active" if active is None and table.has("active") else active
     if size is None:
-        named = {"source": source, "time": time, "active": active}
-        used = {table.position(role, key) for role, key in named.items() if key is not None}
-        others = [
-            j for j in range(table.width) if j not in used and (not table.names or table.names[j])
-        ]
-        size = others[0] if len(others) == 1 else "size"
-    return Exposure(**form.read(table, source=source, time=time, size=size, active=active)[0])
+        rest = table.others(source=source, time=time, active=active)
+        size = rest[0] if len(rest) == 1 else "size"
+    return Exposure(**table.read(source=source, time=time, size=size, active=active))
+
+
+def _default_keys(table: Table, keys: dict[str, Any], unnamed: bool, snap: bool) -> dict[str, Any]:
+    if snap:
+        target = 1 if keys["target"] is None and keys["count"] in (None, False) else keys["target"]
+        return {**keys, "time": 2, "sequence": 0, "target": target}
+    if unnamed and table.width == 1:
+        return {**keys, "time": 0}
+    for role in ("sequence", "source")[: 1 + unnamed]:
+        keys[role] = role if keys[role] is None and table.has(role) else keys[role]
+    counts = [name for name in ("count", "counts", "n_events") if table.has(name)]
+    if (
+        counts
+        and keys["count"] is None
+        and table.position("count", counts[0]) in table.others(**keys)
+    ):
+        raise ValueError(
+            f"{table.path} has a column {counts[0]!r}. If a row stands for that many events, set "
+            f"count={counts[0]!r} (--count {counts[0]}); if not, count=False (--no-count)"
+        )
+    if unnamed and not (
+        table.has("time") and (keys["sequence"] or not table.others(**keys, ignored=counts))
+    ):
+        raise ValueError(f"name the time and sequence columns of {table.path}; {table.describe()}")
+    return keys
+
+
+def _are_seconds(times: Any) -> bool:
+    """Fractions near 0, or stamps past the year 5000, are in some other unit."""
+    return (
+        times.dtype.kind == "f"
+        and (top := times.max()) < 1e11
+        and (top > 1e8 or not (times % 1).any())
+    )
+
+
+def _read_values(path: FilePath, role: str, key: Any, form: FileFormat) -> pd.DataFrame:
+    """A table indexed by the column named as in the log, or else by its first."""
+    form = replace(form, sep=None, time_format=None, drop_missing=False, header=True, sheet=None)
+    with open_table(path, form) as table:
+        key = next(filter(table.has, (key, role, "__index_level_0__")), 0)
+        rest = {f"value of {(table.names or ())[j]}": j for j in table.others(**{role: key})}
+        columns = table.read(**{role: key}, **rest)
+    index = pd.Index(columns.pop(role), name=role)
+    return pd.DataFrame(
+        {name.removeprefix("value of "): values for name, values in columns.items()}, index
+    )
+
+
+def _default_ends(table: Table, rest: list[int]) -> Sequence[Any]:
+    if named := [pair for pair in _ENDS if all(map(table.has, pair))]:
+        return named[0]
+    rows = table.text.sample if table.text else []
+    first = [int(row[0]) for row in rows if row[0].isdecimal()]
+    numbered = len(first) == len(rows) > 1 and first == sorted(set(first))
+    if table.names:
+        numbered |= plain(table.names[0]) in ("id", "index", "row", "edge", "edgeid")
+    elif len(rows) < 10:  # a few numbers may rise by chance
+        numbered &= not NUMERIC.match(rows[0][-1])
+    if len(rest) < 2 or (len(rest) > 2 and rest[0] == 0 and numbered):
+        raise ValueError(
+            f"name the two columns of labels in {table.path} (--edge-columns); {table.describe()}"
+        )
+    return rest[:2]
+
+
+def _may_be_header(table: Table, source: Any, target: Any) -> bool:
+    """Whether the first edge joins words that never recur, and nothing marks them as labels."""
+    weighted = table.text and table.width > 2 and any(map(NUMERIC.match, table.text.sample[0]))
+    if len(source) < 2 or weighted or source.dtype.kind == target.dtype.kind != "O":
+        return False
+    ends = [
+        np.asarray(end).astype(str) if end.dtype.kind != "O" else end for end in (source, target)
+    ]
+    if any((other[1:] == end[0]).any() for end in ends for other in ends):
+        return False
+    first, second = (
+        [re.sub(r"\d+", "0", re.sub(r"[^\W\d]+| ", "", end[row])) for end in ends] for row in (0, 1)
+    )
+    return first != second or not any(first)
