@@ -6,8 +6,7 @@
 namespace cohawkes {
 
 [[noreturn]] inline void fail_explosion(Index max_events) {
-  fail("the simulation passed max_events=", max_events,
-       "; the process may be explosive. Shorten the window or the horizon");
+  fail("the simulation passed max_events=", max_events, "; shorten the window or the horizon");
 }
 
 inline void check_simulation(Index n_sequences, Index n_paths, Index max_events) {

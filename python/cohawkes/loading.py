@@ -11,6 +11,7 @@ from .cascades.coarse import CoarseHawkes
 from .cascades.process import Cascade
 from .data.events import Events
 from .estimator.model import Model
+from .estimator.state import State
 from .estimator.summary import FitReport, TrainingData
 from .harmless.estimator import Harmless
 from .harmless.population import Population
@@ -24,7 +25,7 @@ _MODELS = {model.__name__: model for model in (Hawkes, CoarseHawkes, Harmless, *
 _PROCESSES: tuple[type[Process], ...] = (Univariate, GammaRates, Population, Cascade)
 
 
-def load(path: str | os.PathLike[str]) -> Model[Any]:
+def load(path: str | os.PathLike[str]) -> Any:
     """Open a file written by `save`, in this or any earlier version. It runs no code from the file.
 
     Parameters
@@ -34,8 +35,8 @@ def load(path: str | os.PathLike[str]) -> Model[Any]:
 
     Returns
     -------
-    Model
-        The model as it was saved.
+    Model or State
+        The model or the state, as it was saved.
 
     Examples
     --------
@@ -48,6 +49,8 @@ def load(path: str | os.PathLike[str]) -> Model[Any]:
     if content.get("holds") == "checkpoint":
         raise ValueError(f"{path} is a checkpoint and not a saved model; pass it to fit to resume")
     try:
+        if content.get("holds") == "state":
+            return State._from_plain(content, model_from_plain(content["model"]))
         return model_from_plain(content)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import os
 import warnings
@@ -14,6 +15,7 @@ import pandas as pd
 from ..data.events import Events
 from ..io import archive
 from ..prediction.process import Process
+from .matching import check_is_events
 from .summary import FitReport, FitWarning, Summary, TrainingData
 from .wording import describe_fit, describe_parts, describe_stop
 
@@ -28,6 +30,7 @@ class Estimator(ABC, Generic[P]):
     """Follows scikit-learn's conventions, without needing it."""
 
     _takes_graph = True
+    _quiet = False  # set by a caller that passes the fit's warnings on itself
     _process: P | None = None
     _report: FitReport | None = None
     _training: TrainingData | None = None
@@ -41,16 +44,51 @@ class Estimator(ABC, Generic[P]):
         """Fit to the events, and to a graph if the model takes one."""
 
     def fit_any(self, events: Events, graph: Any, **options: Any) -> Self:
-        """`fit` for a loop over models: those that take no graph leave it aside."""
+        """`fit` for a loop over models: those that take no graph leave it aside.
+
+        Parameters
+        ----------
+        events : Events
+        graph : Graph or None
+        **options
+            Passed on to `fit`.
+
+        Returns
+        -------
+        Self
+        """
         return self.fit(events, graph if self._takes_graph else None, **options)
 
     def _summary_lines(self) -> list[str]:
         return []
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings.
+
+        Parameters
+        ----------
+        deep : bool
+            Unused; scikit-learn passes it.
+
+        Returns
+        -------
+        dict
+            The constructor's arguments by name.
+        """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def set_params(self, **params: Any) -> Self:
+        """Change settings for the next fit.
+
+        Parameters
+        ----------
+        **params
+            Arguments of the constructor.
+
+        Returns
+        -------
+        Self
+        """
         known = self.get_params()
         for name in params.keys() - known.keys():
             raise ValueError(f"{type(self).__name__} has no setting {name!r}: {', '.join(known)}")
@@ -58,11 +96,18 @@ class Estimator(ABC, Generic[P]):
         return self
 
     def clone(self) -> Self:
-        """An unfitted model with the same settings."""
+        """Copy the settings.
+
+        Returns
+        -------
+        Self
+            An unfitted model.
+        """
         return type(self)(**self.get_params())
 
     @property
     def process_(self) -> P:
+        """The parameters in their internal form, which may change between versions."""
         if self._process is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._process
@@ -76,7 +121,7 @@ class Estimator(ABC, Generic[P]):
 
     @property
     def unit_(self) -> str | None:
-        """The unit of the rates, if the model was fitted to datetimes."""
+        """The unit of the rates, if the fitted events had one."""
         return self._training.unit if self._training else None
 
     @property
@@ -105,10 +150,12 @@ class Estimator(ABC, Generic[P]):
 
     @property
     def converged_(self) -> bool:
+        """Whether the fit reached its optimum."""
         return self.report_.converged
 
     @property
     def n_iter_(self) -> int:
+        """The number of iterations that the fit took."""
         return self.report_.n_iter
 
     @property
@@ -123,18 +170,27 @@ class Estimator(ABC, Generic[P]):
 
     @property
     def explosive_(self) -> bool:
+        """Whether events breed without limit: a branching ratio of 1 or more."""
         return self.branching_ratio_ >= 1
 
     @property
     def aic_(self) -> float:
+        """Akaike's information criterion, for plain maximum-likelihood fits."""
         return self._information_criterion(bayesian=False)
 
     @property
     def bic_(self) -> float:
+        """The Bayesian information criterion, for plain maximum-likelihood fits."""
         return self._information_criterion(bayesian=True)
 
     def summary(self) -> Summary:
-        """The parameters as a DataFrame, which prints with the data, windows and flags above it."""
+        """What the fit found.
+
+        Returns
+        -------
+        DataFrame
+            The parameters. It prints with the data, the parts kept and any warnings above it.
+        """
         table = Summary(self._parameter_table())
         lines = [repr(self)]
         if self._report is not None and self._training is not None:
@@ -147,7 +203,13 @@ class Estimator(ABC, Generic[P]):
         return table
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model for `cohawkes.load`; an earlier file survives any failure."""
+        """Write the model for `cohawkes.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            An earlier file there survives any failure.
+        """
         archive.write(path, {"holds": "model", **self._to_plain()})
 
     def _to_plain(self) -> archive.Plain:
@@ -163,6 +225,15 @@ class Estimator(ABC, Generic[P]):
             "report": self._report and self._report.to_plain(),
             "training": self._training and self._training.to_plain(),
         }
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("_process", "_report"):
+            _make_read_only(value)
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
 
     def __repr__(self) -> str:
         changed = []
@@ -208,12 +279,18 @@ class Estimator(ABC, Generic[P]):
         """Keep a fit's result. Nothing is changed before this, so a failed fit loses nothing."""
         training = TrainingData.of(events)
         self._process, self._report, self._training = process, report, training
-        if training.rounding:
-            warnings.warn(training.rounding, FitWarning, stacklevel=3)
-        # A stall within a thousandth of a nat per event changes no answer; the summary names it.
-        if not report.converged and not (report.stalled and report.optimality < 1e-3):
-            warnings.warn(describe_stop(report), FitWarning, stacklevel=3)
+        if not self._quiet:
+            for complaint in self._complaints():
+                warnings.warn(complaint, FitWarning, stacklevel=3)
         return self
+
+    def _complaints(self) -> list[str]:
+        """Why the fit should not be trusted as it stands."""
+        rounding = [self._training.rounding] if self._training and self._training.rounding else []
+        report = self.report_
+        # A stall within a thousandth of a nat per event changes no answer; the summary names it.
+        harmless = report.converged or (report.stalled and report.optimality < 1e-3)
+        return rounding + ([] if harmless else [describe_stop(report)])
 
     def _information_criterion(self, *, bayesian: bool) -> float:
         report = self.report_
@@ -226,12 +303,16 @@ class Estimator(ABC, Generic[P]):
         return float(price * report.n_parameters - 2 * report.log_likelihood)
 
 
-def check_is_events(events: object) -> None:
-    if not isinstance(events, Events):
-        raise TypeError(
-            f"events must be a cohawkes.Events, not {type(events).__name__}; "
-            "build one with Events(time, sequence)"
-        )
+def _make_read_only(value: Any) -> None:
+    """Lock the arrays within, so that no change to a fitted attribute can reach the model."""
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _make_read_only(item)
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            _make_read_only(getattr(value, field.name))
 
 
 def scale_columns(name: str, by_scale: Any) -> dict[str, Any]:

@@ -1,121 +1,160 @@
-"""What every fitted model answers: scores, forecasts, simulations and checks of fit."""
+"""What every fitted model says of the future: forecasts, simulations, and a state to update."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from .._options import TooLargeError, check_count, check_number, draw_seed
-from .._types import Column, Duration, Floats, Labels, Seed, Time
+from .._options import TooLargeError, check_count, check_memory, check_number, draw_seed
+from .._types import Duration, Seed, Time
 from ..backend import MAX_EVENTS
 from ..data.events import Events
-from ..data.labels import show
-from .base import Estimator, P, check_is_events
+from ..prediction.arrivals import first_events
+from ..prediction.periods import Periods, coarse_tick
+from ..prediction.swings import measure_swings
+from .base import P
+from .forecasting import Past, Question, caller_times, forecast_table
+from .matching import check_up_to_date, with_exposure
+from .scoring import Scorer
+from .state import State
+from .tables import sequence_index
 
 if TYPE_CHECKING:
     from ..data.exposure import Exposure
 
-
-MAX_ROWS = 50_000_000
-
-
-class KSTest(NamedTuple):
-    statistic: float
-    pvalue: float
-    n_residuals: int
+_BYTES_PER_SEQUENCE = 200  # of a simulation, before it holds any event
 
 
-class Model(Estimator[P]):
-    """Scores are log-densities in nats, in the events' time unit, and use only the past."""
-
-    def log_likelihood(self, events: Events, since: Time = None) -> float:
-        """The total log-density of the events; with `since`, of those from then on, given the past."""
-        return self._process_for(events).total_log_likelihood(events, _since(events, since))
-
-    def sequence_scores(self, events: Events, since: Time = None) -> pd.Series:
-        """`log_likelihood`, sequence by sequence."""
-        scores = self._process_for(events).log_likelihood(events, _since(events, since))
-        return pd.Series(scores, _sequence_index(events), name="log_likelihood")
-
-    def score(self, events: Events, since: Time = None) -> float:
-        """`log_likelihood` for each scored event."""
-        total, count = self.log_likelihood(events, since), events.n_scored(since)
-        if not count:
-            raise ValueError("no event is scored here, so there is no mean; use log_likelihood")
-        return total / count
-
-    def next_event_log_density(self, events: Events, times: Column) -> Floats:
-        """The log-density of each sequence's next event, counted from its last one.
-
-        `times` has one entry for each of `events.sequences`, or is a mapping or Series by
-        sequence, as `Events.hold_out_last` returns. The result is in the order of `times`.
-        """
-        process = self._process_for(events)
-        index, column = events.per_sequence(
-            "times", pd.Series(times) if isinstance(times, Mapping) else times
-        )
-        given = events.clock.to_floats("times", column)
-        last = events.last_time
-        # Datetimes come back rounded to the microsecond, which must not break a tie.
-        given = np.where(np.isclose(given, last[index], rtol=1e-15, atol=0), last[index], given)
-        if (given < last[index]).any():
-            row = np.argmax(given < last[index])
-            raise ValueError(
-                f"times is {events.clock.show(given[row])} in row {row}, before the last event of "
-                f"sequence {show(events.sequences[index[row]])}"
-            )
-        last[index] = given
-        return process.next_event_log_density(events, last)[index]
+class Model(Scorer[P]):
+    """A model that scores the past and forecasts from each window's end."""
 
     def forecast(
         self,
         events: Events,
         horizon: Duration,
+        every: Duration | None = None,
+        by: str | Sequence[str] | None = None,
         *,
         level: float = 0.9,
+        arrivals: bool = False,
         exposure: Exposure | None = None,
         n_paths: int | None = None,
         random_state: Seed = 0,
     ) -> pd.DataFrame:
-        """Counts within `horizon` of each window's end: sequence, [source,] expected, lower, upper.
+        """How many events will follow each window's end.
 
-        `lower` and `upper` are whole counts, from `n_paths` simulated paths, that hold at least
-        the share `level`. `exposure` replaces the events' own for the future.
+        Parameters
+        ----------
+        events : Events
+            The past.
+        horizon : duration
+            How far to look: a number in the events' unit, or text such as "7 days" or "3 months".
+        every : duration, optional
+            Cuts the horizon into periods.
+        by : str or list of str, optional
+            The label columns to keep, of "sequence" and "source"; the others are summed over. By
+            default all are kept, and `()` gives the grand total. The interval of a sum over
+            sequences includes the ups and downs that they shared in the past.
+        level : float
+            The share of outcomes that an interval should hold.
+        arrivals : bool
+            Adds to a sum the subjects who have not arrived yet, at the recent rate of arrivals,
+            each with its first event.
+        exposure : Exposure, optional
+            Takes over from the events' own, for the future.
+        n_paths : int, optional
+            The number of simulated paths behind the intervals.
+        random_state : int, optional
+            The default is a fixed seed.
+
+        Returns
+        -------
+        DataFrame
+            [sequence,] [source,] start, end, expected, lower, upper. A period includes its start
+            but not its end. `lower` and `upper` are whole counts.
+
+        Examples
+        --------
+        >>> import cohawkes as ch
+        >>> model = ch.Hawkes.from_params(baseline=2, excitation=0, decay=1)
+        >>> events = ch.Events([1, 4, 6], ["ann", "bob", "ann"], end=10)
+        >>> model.forecast(events, 14, every=7, by=())[["start", "end", "expected"]].round()
+           start   end  expected
+        0   10.0  17.0      28.0
+        1   17.0  24.0      28.0
         """
-        process = self._process_for(events)
-        _check_rows(events, process.source_labels(), 1, "pass events.select(...)")
-        tail = (1 - check_number("level", level, positive=True, below=1)) / 2
-        expected, bounds, _ = process.counts(
-            _with_exposure(events, exposure),
-            np.array([events.clock.duration("horizon", horizon)]),
-            np.array([tail, 1 - tail]),
-            None if n_paths is None else check_count("n_paths", n_paths, high=10**7),
-            draw_seed(random_state),
-            by_sequence=True,
-            by_source=True,
-        )
-        assert bounds is not None
-        columns = {"expected": expected, "lower": bounds[..., 0], "upper": bounds[..., 1]}
-        return _long_table(
-            {"sequence": events.sequences, "source": process.source_labels()}, columns
-        )
+        process, own, ratio = self._prepare_ahead(events, exposure)
+        question = Question.of(process, by, level, arrivals, n_paths, random_state)
+        tick = self._tick(own)
+        periods = Periods.after(events, tick / ratio, horizon, every).times(ratio)
+        past = Past(tick, lambda: measure_swings(process, own, tick), lambda: first_events(own))
+        times = caller_times(events.clock, ratio)
+        with self._naming_explosions():
+            return forecast_table(process, own, periods, question, past, self._training, times)
+
+    def state(self, events: Events) -> State:
+        """A summary of each subject's past that takes new events, and forecasts without the log.
+
+        Parameters
+        ----------
+        events : Events
+            The past so far. All windows must end at the same time.
+
+        Returns
+        -------
+        State
+
+        Examples
+        --------
+        >>> import cohawkes as ch
+        >>> model = ch.Hawkes.from_params(baseline=0.1, excitation=0.5, decay=1)
+        >>> state = model.state(ch.Events([1, 4], ["ann", "bob"]))
+        >>> state.update(ch.Events([5, 6], ["ann", "cat"]))
+        <State: 4 events in 3 sequences, up to 6.0>
+        >>> state.forecast(2, sequences=["cat"])["expected"].round(2).tolist()
+        [0.91]
+        """
+        return State.of(self, events)
 
     def p_alive(self, events: Events) -> pd.Series:
-        """Each subject's chance of not having left for good; 1 unless `dropout` is in `parts_`."""
-        chance = self._process_for(events).p_alive(events)
-        return pd.Series(chance, _sequence_index(events), name="p_alive")
+        """Each subject's chance of not having left for good by its window's end.
+
+        Parameters
+        ----------
+        events : Events
+
+        Returns
+        -------
+        Series
+            By sequence. It is 1 throughout unless "dropout" is among `parts_`.
+        """
+        process, own, _ = self._prepare_ahead(events, None)
+        return pd.Series(process.p_alive(own), sequence_index(events.sequences), name="p_alive")
 
     def event_probability(
         self, events: Events, horizon: Duration, *, exposure: Exposure | None = None
     ) -> pd.Series:
-        """Each sequence's chance of any event within `horizon` of its window's end."""
-        chance = self._process_for(events).event_probability(
-            _with_exposure(events, exposure), events.clock.duration("horizon", horizon)
-        )
-        return pd.Series(chance, _sequence_index(events), name="probability")
+        """Each sequence's chance of any event soon after its window's end.
+
+        Parameters
+        ----------
+        events : Events
+        horizon : duration
+        exposure : Exposure, optional
+            Takes over from the events' own, for the future.
+
+        Returns
+        -------
+        Series
+            By sequence.
+        """
+        process, own, ratio = self._prepare_ahead(events, exposure)
+        chance = process.event_probability(own, self._horizon(events, own, horizon, ratio))
+        return pd.Series(chance, sequence_index(events.sequences), name="probability")
 
     def next_event_quantiles(
         self,
@@ -124,14 +163,28 @@ class Model(Estimator[P]):
         *,
         exposure: Exposure | None = None,
     ) -> pd.DataFrame:
-        """When each sequence's first event after its window falls; inf or NaT if it may never."""
-        process = self._process_for(events)
+        """When each sequence's first event after its window will fall.
+
+        Parameters
+        ----------
+        events : Events
+        levels : list of float
+            The chances that it has come by then.
+        exposure : Exposure, optional
+            Takes over from the events' own, for the future.
+
+        Returns
+        -------
+        DataFrame
+            A row for each sequence and a column for each level; inf or NaT if it may never come.
+        """
+        process, own, ratio = self._prepare_ahead(events, exposure)
         checked = [check_number("levels", q, positive=True, below=1) for q in np.atleast_1d(levels)]
-        waits = process.waiting_time(_with_exposure(events, exposure), np.array(checked))
+        waits = process.waiting_time(own, np.array(checked)) / ratio
         times = {
             q: events.clock.from_floats(events.end + waits[:, j]) for j, q in enumerate(checked)
         }
-        return pd.DataFrame(times).set_index(_sequence_index(events))
+        return pd.DataFrame(times).set_index(sequence_index(events.sequences))
 
     def simulate(
         self,
@@ -144,13 +197,39 @@ class Model(Estimator[P]):
         random_state: Seed = None,
         max_events: int = MAX_EVENTS,
     ) -> Events:
-        """New sequences on [start, end] with no history, labelled from 0.
+        """Draw new sequences that have no history.
 
-        `step` defaults to that of the fitted events. Stops with an error after `max_events` events in all.
+        Parameters
+        ----------
+        end : time
+        n_sequences : int
+        start : time
+        step : duration, optional
+            By default that of the fitted events.
+        exposure : Exposure, optional
+        random_state : int, optional
+            By default each call differs.
+        max_events : int
+            Stops with an error after this many events in all.
+
+        Returns
+        -------
+        Events
+            Sequences on [start, end], labelled from 0.
+
+        Examples
+        --------
+        >>> import cohawkes as ch
+        >>> ch.Hawkes.from_params(1, 0.5, 2).simulate(10, n_sequences=3, random_state=0).sequences
+        array([0, 1, 2])
         """
-        fitted = self._training
+        fitted, limit = self._training, check_count("max_events", max_events)
+        count = check_count("n_sequences", n_sequences)
+        check_memory(
+            count * _BYTES_PER_SEQUENCE, f"a simulation of {count:,} sequences", "ask for fewer"
+        )
         empty = Events.blank(
-            check_count("n_sequences", n_sequences),
+            count,
             start,
             end,
             step=fitted.step if fitted and step is None else step,
@@ -158,14 +237,12 @@ class Model(Estimator[P]):
             sources=self.process_.source_labels(),
             exposure=exposure,
         )
-        opening = empty.replace(end=empty.start - (empty.step or 0))
-        paths = self._process_for(empty).simulate(
-            opening,
-            empty.end - opening.end,
-            1,
-            draw_seed(random_state),
-            check_count("max_events", max_events),
-        )
+        process, own, _ = self._prepare(empty)
+        opening = own.replace(end=own.start - (own.step or 0), includes_end=bool(own.step))
+        with self._naming_explosions():
+            paths = process.simulate(
+                opening, own.end - opening.end, 1, draw_seed(random_state), limit
+            )
         np.minimum(paths.time, empty.end[0], out=paths.time)  # against rounding at the very end
         return empty.filled(*paths)
 
@@ -179,132 +256,64 @@ class Model(Estimator[P]):
         random_state: Seed = None,
         max_events: int = MAX_EVENTS,
     ) -> pd.DataFrame:
-        """Continuations after each window's end: sequence, path, [source,] time."""
-        process = self._process_for(events)
+        """Draw continuations after each window's end.
+
+        Subjects are drawn independently, so sums of these paths are steadier than real totals;
+        `forecast` with `by=()` gives intervals for those.
+
+        Parameters
+        ----------
+        events : Events
+        horizon : duration
+        n_paths : int
+            For each sequence.
+        exposure : Exposure, optional
+            Takes over from the events' own, for the future.
+        random_state : int, optional
+            By default each call differs.
+        max_events : int
+            Stops with an error after this many events in all.
+
+        Returns
+        -------
+        DataFrame
+            sequence, path, [source,] time.
+        """
+        process, own, ratio = self._prepare_ahead(events, exposure)
         n_paths = check_count("n_paths", n_paths, high=(2**31 - 1) // events.n_sequences)
-        paths = process.simulate(
-            _with_exposure(events, exposure),
-            np.full(events.n_sequences, events.clock.duration("horizon", horizon)),
-            n_paths,
-            draw_seed(random_state),
-            check_count("max_events", max_events),
-        )
+        check_memory(32 * n_paths * events.n_sequences, f"{n_paths:,} paths each", "ask for fewer")
+        lengths = np.full(events.n_sequences, self._horizon(events, own, horizon, ratio))
+        seed, limit = draw_seed(random_state), check_count("max_events", max_events)
+        with self._naming_explosions():
+            paths = process.simulate(own, lengths, n_paths, seed, limit)
         group = np.repeat(np.arange(len(paths.offsets) - 1), np.diff(paths.offsets))
         table = {"sequence": events.sequences[group // n_paths], "path": group % n_paths}
         if (sources := process.source_labels()) is not None:
             table["source"] = sources[paths.source]
-        return pd.DataFrame({**table, "time": events.clock.from_floats(paths.time)})
+        return pd.DataFrame({**table, "time": events.clock.from_floats(paths.time / ratio)})
 
-    def intensity(self, events: Events, times: Column | int = 200) -> pd.DataFrame:
-        """The rate of events given those before: sequence, time, [source,] intensity.
+    def _prepare_ahead(self, events: Events, exposure: Exposure | None) -> tuple[P, Events, float]:
+        """`_prepare`, for a question about what follows the windows."""
+        process, own, ratio = self._prepare(events)
+        check_up_to_date(own, self._training)
+        return process, with_exposure(own, exposure), ratio
 
-        `times` is a column, or a number of points to spread over the windows. After a window's
-        end the rate is that given no further event; before its start it is NaN.
-        """
-        process = self._process_for(events)
-        if isinstance(times, int | np.integer):
-            grid = np.linspace(events.start.min(), events.end.max(), check_count("times", times))
-            grid = np.unique(events.from_core(events.to_core("times", grid, round_up=True)))
-        else:
-            grid = np.sort(events.clock.to_floats("times", times))
-        sources = process.source_labels()
-        _check_rows(events, sources, len(grid), "pass fewer times, or events.select(...)")
-        rates = process.intensity(events, grid)
-        rates[grid < events.start[:, None]] = np.nan
-        keys = {"sequence": events.sequences, "time": events.clock.from_floats(grid)}
-        return _long_table({**keys, "source": sources}, {"intensity": rates})
+    def _tick(self, own: Events) -> float:
+        """The cell that a time stands for, where that is coarse enough to show in a table."""
+        if own.step or self._training is None or not self._training.span:
+            return coarse_tick(own)
+        return self._training.tick
 
-    def event_scores(self, events: Events, since: Time = None) -> pd.DataFrame:
-        """One row for each scored event.
+    def _horizon(self, events: Events, own: Events, horizon: Duration, ratio: float) -> float:
+        return float(Periods.after(events, self._tick(own) / ratio, horizon).edges[0] * ratio)
 
-        `log_density` scores the event and the quiet before it; `background` and `triggered` are
-        the chances that it came from the baseline or from an earlier event.
-        """
-        terms = self._process_for(events).event_terms(events, _since(events, since))
-        table = events.to_frame().assign(**terms._asdict(), triggered=1 - terms.background)
-        return table[~np.isnan(terms.intensity)].reset_index(drop=True)
-
-    def residuals(self, events: Events, since: Time = None, *, random_state: Seed = 0) -> Floats:
-        """Time-rescaled gaps: independent unit exponentials if the model is true.
-
-        The rescaled windows are joined end to end, so that censored gaps count in full.
-        `random_state` matters only in discrete time, where counts are spread within their bins.
-        """
-        return self._process_for(events).residuals(
-            events, _since(events, since), draw_seed(random_state)
-        )
-
-    def ks_test(self, events: Events, since: Time = None, *, random_state: Seed = 0) -> KSTest:
-        """A Kolmogorov-Smirnov test of the residuals; conservative on the training events."""
-        uniform = np.sort(-np.expm1(-self.residuals(events, since, random_state=random_state)))
-        n = len(uniform)
-        if not n:
-            raise ValueError("no event is scored here, so there is nothing to test")
-        distance = float(np.abs(uniform - (np.arange(n) + 0.5) / n).max() + 0.5 / n)
-        return KSTest(distance, _ks_pvalue(distance, n), n)
-
-    def _process_for(self, events: Events) -> P:
-        """The process, once it is known to suit these events."""
-        process = self.process_
-        check_is_events(events)
-        if events.sources is not None and process.source_labels() is None:
-            raise ValueError("events has sources, but the model has none; drop the source column")
-        if events.sources is None and process.source_labels() is not None:
-            raise ValueError("the model has sources, so events needs a source column")
-        if (fitted := self._training) is not None:
-            if None not in (fitted.unit, events.clock.unit) and fitted.unit != events.clock.unit:
-                raise ValueError(
-                    f"the model counts time in {fitted.unit}; pass unit={fitted.unit!r}"
-                )
-            if fitted.step != events.step:
-                raise ValueError(f"events has step={events.step}, but the model step={fitted.step}")
-            if fitted.has_exposure != (events.exposure is not None):
-                raise ValueError(
-                    f"the model was fitted {'with' if fitted.has_exposure else 'without'} exposure, "
-                    "which changes what its baseline means; pass the same here"
-                )
-        return process
-
-
-def _ks_pvalue(distance: float, n: int) -> float:
-    if n < 100:
-        from scipy.stats import kstwo
-
-        return float(kstwo.sf(distance, n))
-    from scipy.special import kolmogorov
-
-    # The exact distribution can take half a second; this corrected limit is within 0.001 of it.
-    z = distance * n**0.5
-    return float(kolmogorov(z + 1 / (6 * n**0.5) + (z - 1) / (4 * n)))
-
-
-def _since(events: Events, since: Time) -> float | None:
-    return None if since is None else events.clock.to_float("since", since)
-
-
-def _check_rows(events: Events, sources: Labels | None, each: int, remedy: str) -> None:
-    n_rows = events.n_sequences * each * (1 if sources is None else len(sources))
-    if n_rows > MAX_ROWS:
-        raise TooLargeError(
-            f"the table would have {n_rows:,} rows, over the limit of {MAX_ROWS:,}; {remedy}"
-        )
-
-
-def _sequence_index(events: Events) -> pd.Index:
-    return pd.Index(events.sequences, name="sequence", tupleize_cols=False)
-
-
-def _with_exposure(events: Events, exposure: Exposure | None) -> Events:
-    if exposure is None:
-        return events
-    if events.exposure is None:
-        raise ValueError("exposure continues that of the events, but they have none")
-    return events.replace(exposure=events.exposure.followed_by(exposure))
-
-
-def _long_table(keys: dict[str, Labels | None], columns: dict[str, Any]) -> pd.DataFrame:
-    """Arrays with one axis for each key, as one row for each combination."""
-    axes = {name: labels for name, labels in keys.items() if labels is not None}
-    index = np.indices([len(labels) for labels in axes.values()]).reshape(len(axes), -1)
-    table = {name: labels[rows] for (name, labels), rows in zip(axes.items(), index, strict=True)}
-    return pd.DataFrame(table | {name: values.ravel() for name, values in columns.items()})
+    @contextmanager
+    def _naming_explosions(self) -> Iterator[None]:
+        """The core knows that a simulation grew too large, but not why."""
+        try:
+            yield
+        except ValueError as error:
+            if "max_events" not in str(error) or not self.explosive_:
+                raise
+            cause = f"the model is explosive, with a branching ratio of {self.branching_ratio_:.4g}"
+            raise TooLargeError(f"{cause}: {error}") from None

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from .._types import Floats
+from ..data.clock import Clock
 from ..data.events import Events
 from ..io.archive import Record
 from ..optimize.newton import Optimum
+from ..prediction.periods import coarse_tick
 
 
 class FitWarning(UserWarning):
@@ -65,9 +67,16 @@ class TrainingData(Record):
     step: float | None
     has_exposure: bool
     rounding: str | None
+    # Files of format 1 lack the rest.
+    zone: str | None = None
+    # The windows' common end; where there is a unit, counted from 1970.
+    end: float | None = None
+    span: float = 0.0
+    tick: float = 0.0
 
     @classmethod
     def of(cls, events: Events) -> TrainingData:
+        end, clock = float(events.end.max()), events.clock
         return cls(
             events.n_sequences,
             events.n_scored(),
@@ -76,7 +85,21 @@ class TrainingData(Record):
             events.step,
             events.exposure is not None,
             _describe_rounding(events),
+            cls.zone_of(clock),
+            end + cls.epoch_of(clock) if events.end.min() == end else None,
+            end - float(events.start.min()),
+            coarse_tick(events),
         )
+
+    @staticmethod
+    def zone_of(clock: Clock) -> str | None:
+        """The zone in which a clock tells the time of day; for numbers with a unit that is UTC."""
+        return clock.zone or ("UTC" if clock.origin is None and clock.unit else None)
+
+    @staticmethod
+    def epoch_of(clock: Clock) -> float:
+        """A clock's 0, counted from 1970 in its unit."""
+        return 0.0 if clock.origin is None else clock.origin.timestamp() / 86400 * (clock.day or 0)
 
 
 def _describe_rounding(events: Events) -> str | None:
