@@ -108,13 +108,17 @@ def updates(data: Path) -> Iterator[Row]:
             found, right = state.forecast("30 days"), model.forecast(events(log), "30 days")
             difference = (found["expected"] / right["expected"] - 1).abs()
             labels = iter(np.resize(past.sequences, 10**6).tolist())
-            one = lambda state=state, labels=labels: state.forecast("30 days", sequences=[next(labels)])
+            one = lambda state=state, labels=labels: state.forecast(
+                "30 days", sequences=[next(labels)]
+            )
             yield {
                 "log": name,
                 "model": repr(model),
                 "mean difference": f"{difference.mean():.1e}",
                 "an update": duration(each),
-                "one subject's forecast": duration(np.median([best_time(one, 0, 1) for _ in range(200)])),
+                "one subject's forecast": duration(
+                    np.median([best_time(one, 0, 1) for _ in range(200)])
+                ),
             }
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ._options import MAX_GROUPS, check_count, check_number
+from ._types import Floats
 from .data.events import Events
 from .estimator.model import Model
 from .estimator.summary import FitReport
@@ -20,6 +21,7 @@ from .harmless.adaptation import GradientSteps, Mode
 from .harmless.estimator import Harmless
 from .harmless.mixture_model import MixtureModel
 from .harmless.recipe import Recipe
+from .optimize.information import standard_errors
 from .pooled.gamma_poisson import LARGEST_SHAPE, GammaRates, fit_gamma_rates
 
 _UNADAPTED = partial(GradientSteps, rule="none", eta=1.0, steps=1, nu=0.0)
@@ -131,15 +133,15 @@ class GammaPoisson(Model[GammaRates]):
     def __init__(self) -> None:
         pass
 
-    def fit(self, events: Events, graph: Any = None) -> Self:
+    def fit(self, events: Events, graph: Any = None, *, checkpoint: Any = None) -> Self:
         """Find the distribution of rates that makes the events likeliest.
 
         Parameters
         ----------
         events : Events
             Sequences without sources.
-        graph : optional
-            Ignored.
+        graph, checkpoint : optional
+            Ignored: this model takes no graph, and its fit takes a moment.
 
         Returns
         -------
@@ -168,6 +170,41 @@ class GammaPoisson(Model[GammaRates]):
     def excitation_(self) -> float:
         """Always 0."""
         return self.branching_ratio_
+
+    @property
+    def decay_(self) -> float:
+        """NaN, as there is no excitation to fade."""
+        return np.nan
+
+    def standard_errors(self, events: Events) -> pd.DataFrame:
+        """How well the events fix the mean rate and the shape, from the observed information.
+
+        Parameters
+        ----------
+        events : Events
+            The events that the model was fitted to.
+
+        Returns
+        -------
+        DataFrame
+            parameter, estimate, standard_error. At a boundary the shape's error is NaN.
+        """
+        own, at = self._prepare(events)[1], np.array([self.baseline_, self.shape_])
+
+        def value(change: Floats) -> float:
+            rate, shape = at * np.exp(change)
+            return GammaRates(shape, shape / rate).total_log_likelihood(own, None)
+
+        free = np.eye(2)[:, : 1 if self.at_boundary_ else 2]
+        steps = 0.01 * free.T
+        curvature = [
+            [value(a - b) + value(b - a) - value(a + b) - value(-a - b) for a in steps]
+            for b in steps
+        ]
+        errors = at * standard_errors(np.array(curvature) / 0.02**2, free)
+        return pd.DataFrame(
+            {"parameter": ["baseline", "shape"], "estimate": at, "standard_error": errors}
+        )
 
     def _parameter_table(self) -> pd.DataFrame:
         return pd.DataFrame(
