@@ -27,6 +27,7 @@ _MAX_BINS = 2**14
 _EVENTS_PER_BIN = 8
 # The cuts share their actual events, so no group of periods counts as more than this many.
 _MAX_WEIGHT = 30
+_LEAST_SEEN = 3  # about as many independent steps as any stretch of a random walk shows
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ def _misses(counts: Ints) -> Iterator[tuple[tuple[int, int], Floats]]:
 def _fit(groups: dict[tuple[int, int], list[Floats]], width: float, n_bins: int) -> Swings:
     """Non-negative least squares on the groups' excess variances, reweighted as in a gamma GLM."""
     from scipy.optimize import nnls
+    from scipy.special import ndtri, stdtrit
 
     rows = []
     for (size, _), found in groups.items():
@@ -139,13 +141,16 @@ def _fit(groups: dict[tuple[int, int], list[Floats]], width: float, n_bins: int)
     if not rows:
         return Swings.none()
     lead, length, total, own, count = np.array(rows).T
-    scales = width * 4.0 ** np.arange(-1, np.log2(n_bins) / 2 - 1)
+    scales = width * 4.0 ** np.arange(-1, np.log2(n_bins) / 2 + 0.5)
     basis = _basis(scales, lead, length) / np.append(np.ones(len(scales)), n_bins * width)
     fitted = np.maximum(total, own)
     for _ in range(10):
         weight = np.sqrt(count) / fitted
         found = nnls(basis * weight[:, None], (total - own) * weight)[0]
         fitted = own + basis @ found
+    # A slow swing was seen only a few times, so its interval widens as Student's t does.
+    seen = np.maximum(n_bins * width / np.append(2 * scales, np.inf), _LEAST_SEEN)
+    found *= (stdtrit(seen, 0.95) / ndtri(0.95)) ** 2
     return Swings(scales, found[:-1], float(found[-1] / (n_bins * width)))
 
 
