@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ import cohawkes as ch
 import common
 from cohawkes import baselines, datasets, evaluation, plots
 from cohawkes.evaluation import candidates
+from cohawkes.harmless.alternation import Alternation
 from common import ANSWERS, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -27,7 +29,24 @@ AS_PUBLISHED: dict[str, Any] = {"inference": "mean-field", "coupling": "shared"}
 Methods = dict[str, list[Any]]
 
 
-@cache  # fits to one Graph share the mean-field sweeps over it
+def share_graph_fits() -> None:
+    """Candidates would repeat the same sweeps over a graph alone, which take most of the time."""
+    fit, settled = Alternation._fit_graph_alone, {}
+
+    def fit_once(loop: Alternation) -> None:
+        recipe, network = loop.recipe, loop.network
+        if network.blockmodel is None or recipe.inference != "mean-field":
+            return fit(loop)
+        if (key := (network.graph, recipe.n_communities)) not in settled:
+            fit(loop)
+            settled[key] = deepcopy(network.blockmodel.state)
+        network.blockmodel.state = deepcopy(settled[key])
+        loop._at.graph_gain = np.inf if recipe.joint else 0.0
+
+    Alternation._fit_graph_alone = fit_once
+
+
+@cache  # so that the tables share each Graph
 def load_all(data: Path) -> dict[str, Any]:
     found: dict[str, Any] = {
         "911": datasets.load_911(data / "911-calls.csv.gz"),
@@ -168,6 +187,7 @@ def seeds(data: Path) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
+    share_graph_fits()
     warnings.simplefilter("ignore", ch.FitWarning)
     common.run_tables(
         __doc__, table_1, figure_3, table_2, table_2_cut_in_time, table_3, seeds, data=True

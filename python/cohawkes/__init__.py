@@ -47,4 +47,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, *_SUBMODULES]
+    return [*_HOMES, *_SUBMODULES, "__all__"]  # Sphinx looks for __all__ here
