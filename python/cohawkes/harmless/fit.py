@@ -71,7 +71,8 @@ def _as_pooled(
 ) -> tuple[Population, FitReport]:
     """The same shapes, with no adaptation and every identity at the pooled fit."""
     count, found = recipe.n_identities, Parameters(pooled.baseline, pooled.excitation, pooled.decay)
-    none = GradientSteps(None, "none", eta=1.0, steps=1, nu=0.0)
+    fixed = None if recipe.decay is None and recipe.n_timescales == 1 else pooled.decay
+    none = GradientSteps(fixed, "none", eta=1.0, steps=1, nu=0.0)
     theta = np.tile(none.coordinates.to_theta(found), (count, 1))
     fields = network.assign(
         np.full_like(step.state.table, 1 / count),
