@@ -67,7 +67,15 @@ def test_forecasts_agree_with_simulated_futures(fitted):
     assert len(paths.groupby(["sequence", "path"])) / n == pytest.approx(
         model.event_probability(some, 2.0).sum(), rel=0.03
     )
-    assert (table["lower"] <= table["upper"]).all()
+    keys = [key for key in ("sequence", "source") if key in table]
+    counts = paths.groupby([*keys, "path"]).size().unstack(fill_value=0)
+    counts = (
+        table[keys].join(counts.reindex(columns=range(n)), on=keys).drop(columns=keys).fillna(0)
+    )
+    # Each bound is the 5% quantile of its tail: little lies beyond it, and enough beyond or at it.
+    for bound, beyond, reached in (("lower", "lt", "le"), ("upper", "gt", "ge")):
+        assert getattr(counts, beyond)(table[bound], axis=0).mean(axis=None) < 0.06
+        assert getattr(counts, reached)(table[bound], axis=0).mean(axis=1).min() > 0.02
     assert list(table.columns[-3:]) == ["expected", "lower", "upper"]
 
 

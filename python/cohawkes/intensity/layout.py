@@ -33,12 +33,11 @@ class Parameters(NamedTuple):
         return np.concatenate([baseline, self.excitation, self.decay], axis=-1)
 
 
-def limits(scales: Scales, count: int) -> tuple[Floats, Floats]:
-    """The least and the largest parameters, packed, that a pooled fit may try on such data."""
-    (slow, fast), each = scales.decay_limits, np.ones(count)
-    return (
-        Parameters(1e-13 * scales.rate, 1e-13 * each, slow * each).pack(),
-        Parameters(2 * scales.rate, 1e6 * each, fast * each).pack(),
+def limits(scales: Scales, count: int) -> Floats:
+    """Two rows of packed parameters: the least and the largest that a pooled fit may try."""
+    rate, (slow, fast) = scales.rate, scales.decay_limits
+    return np.array([[1e-13 * rate, 1e-13, slow], [2 * rate, 1e6, fast]]).repeat(
+        [1, count, count], 1
     )
 
 
