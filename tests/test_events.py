@@ -195,7 +195,7 @@ def test_a_period_inside_a_log_scores_as_the_whole_does_there(step, with_sources
     early = [None if column is None else column[time <= 70] for column in columns]
     whole = ch.Events(*early, start=0, end=70, step=step)
     assert period.n_scored() == ((time >= 30) & (time <= 70)).sum()
-    assert f"{(time > 70).sum()} later events left out" in repr(period)
+    assert f"later events left out: {(time > 70).sum()}" in repr(period)
     assert model.log_likelihood(period) == pytest.approx(model.log_likelihood(whole, since=30))
     assert model.clone().fit(period).log_likelihood(period) >= model.log_likelihood(period)
 

@@ -72,6 +72,8 @@ def test_time_zones_are_compared_as_instants(tmp_path):
         ("user,when\na,1\na,nan\n", "line 3.*not finite"),
         ("user,when\na,1\na,2,5\na,3\n", "line 3: found 3 fields"),
         ("user,when\na,2024-03-01 10:00Z\na,2024-03-01 11:00\n", "line 3.*time zone"),
+        ("a,1\nb,2\nc,3\nuser,when\nx,4\n", "line 4 is the header, but rows stand above"),
+        ("user,when\n7,1\n1.23457E+11,2\n", "line 3.*spreadsheet has rounded"),
         ("who,when\na,1\n", "no column 'user'.*'who', 'when'"),
         ("user,when\n", "no rows"),
         ("", "no rows"),
@@ -106,7 +108,12 @@ def test_snap_parquet_edges_and_exposure(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("written", "read"), [(["0.0", "12.0"], [0, 12]), (["1", "1.0"], ["1", "1.0"])]
+    ("written", "read"),
+    [
+        (["0.0", "12.0"], [0, 12]),
+        (["1.000e+00", "1.200e+01"], [1, 12]),
+        (["1", "1.0"], ["1", "1.0"]),
+    ],
 )
 def test_whole_labels_saved_as_floats(tmp_path, written, read):
     (tmp_path / "log.csv").write_text("sequence,time\n" + "".join(f"{x},1\n" for x in written))
@@ -427,7 +434,7 @@ DATES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", [*range(300), 762, 995, 2261])
 def test_random_dialects_give_every_row_or_name_the_line(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
     monkeypatch.setattr("cohawkes.io.delimited.BLOCK", rng.choice([400, 1 << 20]))

@@ -20,6 +20,8 @@ BEHAVIOURS = ((0.05, 0.2, 1.0), (0.2, 0.7, 8.0), (0.7, 0.05, 1.0), (0.8, 0.6, 0.
 
 
 class Dataset(NamedTuple):
+    """A log and its graph, as `events` and `graph`."""
+
     events: Events
     graph: Graph
 
@@ -43,7 +45,34 @@ def make_communities(
     random_edges: float = 0.2,
     random_state: Seed = None,
 ) -> Synthetic:
-    """One community for each behaviour; the share `random_edges` of the edges ignores them."""
+    """Simulate linked subjects in communities, each with its own behaviour.
+
+    Parameters
+    ----------
+    n_subjects : int
+        How many sequences to draw.
+    behaviours : array of shape (n_communities, 3)
+        Each community's baseline, excitation and decay.
+    end : float
+        The end of the window, which opens at 0.
+    mean_degree : float
+        The mean number of neighbours.
+    random_edges : float
+        The share of the edges that ignores the communities.
+    random_state : int or Generator, optional
+        The seed.
+
+    Returns
+    -------
+    Synthetic
+        The events, the graph and the truth behind them.
+
+    Examples
+    --------
+    >>> from cohawkes.datasets import make_communities
+    >>> make_communities(100, random_state=0).events.n_sequences
+    100
+    """
     rng, table = np.random.default_rng(random_state), check_values("behaviours", behaviours)
     identity = rng.integers(len(table), size=check_count("n_subjects", n_subjects, 2))
     tail, head = rng.integers(
@@ -63,7 +92,24 @@ def make_communities(
 def make_paper_synthetic(
     n_subjects: int = 50, n_communities: int = 6, *, mixing: float = 1.0, random_state: Seed = None
 ) -> Synthetic:
-    """Section 5.1 of the paper; `mixing` is its S, and times are divided by the latest."""
+    """Simulate as in section 5.1 of the paper, with times divided by the latest.
+
+    Parameters
+    ----------
+    n_subjects : int
+        How many sequences to draw, up to 5,000.
+    n_communities : int
+        How many communities, each with its own identity.
+    mixing : float
+        The paper's S, which sets how often edges join different communities.
+    random_state : int or Generator, optional
+        The seed.
+
+    Returns
+    -------
+    Synthetic
+        The events, the graph and the truth behind them.
+    """
     rng = np.random.default_rng(random_state)
     check_count("n_subjects", n_subjects, 2, 5000)
     check_count("n_communities", n_communities)
@@ -82,17 +128,50 @@ def make_paper_synthetic(
 
 
 def load_mathoverflow(path: FilePath) -> Dataset:
-    """From SNAP's sx-mathoverflow-a2q.txt: answers from May 2014 on."""
+    """From SNAP's sx-mathoverflow-a2q.txt: answers from May 2014 on.
+
+    Parameters
+    ----------
+    path : str or path
+        That file, which may be compressed.
+
+    Returns
+    -------
+    Dataset
+        The events, on times from 0 to 1, and the graph.
+    """
     return _load_answers(path, 1.399e9, np.inf)
 
 
 def load_stackoverflow(path: FilePath) -> Dataset:
-    """From SNAP's sx-stackoverflow-a2q.txt: answers from 8 November to 1 December 2015."""
+    """From SNAP's sx-stackoverflow-a2q.txt: answers from 8 November to 1 December 2015.
+
+    Parameters
+    ----------
+    path : str or path
+        That file, which may be compressed.
+
+    Returns
+    -------
+    Dataset
+        The events, on times from 0 to 1, and the graph.
+    """
     return _load_answers(path, 1.447e9, 1.449e9)
 
 
 def load_linkedin(path: FilePath) -> Dataset:
-    """People with 3 or more jobs, linked if they joined one company less than 0.05 years apart."""
+    """People with 3 or more jobs, linked if they joined one company less than 0.05 years apart.
+
+    Parameters
+    ----------
+    path : str or path
+        A table with the columns id, time and event (the company).
+
+    Returns
+    -------
+    Dataset
+        The events, on times from 0 to 1, and the graph.
+    """
     jobs = pd.DataFrame(read_columns(path, sequence="id", time="time", company="event"))
     jobs["scaled"] = _unit_interval(jobs["time"].to_numpy())
     jobs = jobs[jobs.groupby("sequence")["time"].transform("size") >= 3]
@@ -103,7 +182,18 @@ def load_linkedin(path: FilePath) -> Dataset:
 
 
 def load_911(path: FilePath) -> Dataset:
-    """Fire calls in zips with 2 to 800 of them, linked if they share their first three digits."""
+    """Fire calls in zips with 2 to 800 of them, linked if they share their first three digits.
+
+    Parameters
+    ----------
+    path : str or path
+        A table with the columns zip, title and timeStamp.
+
+    Returns
+    -------
+    Dataset
+        The events, on times from 0 to 1, and the graph.
+    """
     keys = {"sequence": "zip", "title": "title", "time": "timeStamp"}
     calls = pd.DataFrame(read_columns(path, drop_missing=True, **keys))
     calls = calls[calls["title"].astype(str).str.startswith("Fire")]

@@ -30,6 +30,7 @@ class Events:
     Parameters
     ----------
     time : column of numbers or datetimes
+        When each event happened.
     sequence : column of labels, optional
         The subject or cascade of each row. Without it all rows form one sequence.
     source : column of labels, optional
@@ -85,7 +86,11 @@ class Events:
 
     Examples
     --------
-    >>> Events([0.5, 2, 3, 9], ["ann", "bob", "ann", "ann"], start=1, end=5).n_scored()
+    >>> import cohawkes as ch
+    >>> events = ch.Events([0.5, 2, 3, 9], ["ann", "bob", "ann", "ann"], start=1, end=5)
+    >>> events
+    <Events: 3 events in 2 sequences, from 1.0 to 5.0 (later events left out: 1)>
+    >>> events.n_scored()
     2
     """
 
@@ -174,7 +179,10 @@ class Events:
         sources: Labels | None = None,
         exposure: Exposure | None = None,
     ) -> Events:
-        """Empty sequences on one window, labelled from 0, for a simulation to fill."""
+        """Empty sequences on one window, labelled from 0, for a simulation to fill.
+
+        :meta private:
+        """
         start, end = (pd.Timestamp(t) if isinstance(t, str) else t for t in (start, end))
         if Clock.of("end", [end]).origin is not None and Clock.of("start", [start]).origin is None:
             raise ValueError(f"end={end} is a date, so pass a date as start too")
@@ -187,7 +195,10 @@ class Events:
         )
 
     def replace(self, **fields: Any) -> Events:
-        """A copy with other values for these attributes, in their own form. They are not checked."""
+        """A copy with other values for these attributes, in their own form. They are not checked.
+
+        :meta private:
+        """
         fields = {f"_{name}" if name in _TABLES else name: value for name, value in fields.items()}
         result = object.__new__(type(self))
         vars(result).update(vars(self))
@@ -198,11 +209,17 @@ class Events:
         return result
 
     def filled(self, time: Floats, offsets: Ints, source: Ints | None) -> Events:
-        """The same windows, holding these sorted events."""
+        """The same windows, holding these sorted events.
+
+        :meta private:
+        """
         return self.replace(time=time, offsets=offsets, source=source)
 
     def in_unit(self, unit: str, zone: str | None = None) -> Events:
-        """The same events with floats that count `unit`. The caller's times mean what they did."""
+        """The same events with floats that count `unit`. The caller's times mean what they did.
+
+        :meta private:
+        """
         if unit == self.clock.unit and zone in (None, self.clock.zone):
             return self
         clock = self.clock.in_unit(unit, zone)
@@ -228,7 +245,10 @@ class Events:
         return None if self._calendar is None else self._calendar.copy()
 
     def calendar_steps(self) -> tuple[Floats, Floats]:
-        """The calendar as float edges, of shape (rows + 1,), and values, (rows, columns)."""
+        """The calendar as float edges, of shape (rows + 1,), and values, (rows, columns).
+
+        :meta private:
+        """
         if self._calendar is None:
             raise ValueError("the events have no calendar")
         edges = self.clock.to_floats("calendar time", self._calendar.index)
@@ -241,10 +261,12 @@ class Events:
 
     @property
     def n_events(self) -> int:
+        """The number of events, history included."""
         return len(self.time)
 
     @property
     def n_sequences(self) -> int:
+        """The number of sequences."""
         return len(self.sequences)
 
     @property
@@ -275,7 +297,10 @@ class Events:
         )
 
     def to_core(self, name: str, times: Floats, *, round_up: bool = False) -> Floats:
-        """Float times on the axis of `packed`. Off the grid is an error, unless `round_up`."""
+        """Float times on the axis of `packed`. Off the grid is an error, unless `round_up`.
+
+        :meta private:
+        """
         if self.step is None:
             return times
         position = (times - self.grid_origin) / self.step
@@ -286,18 +311,35 @@ class Events:
         return np.round(position)
 
     def from_core(self, values: Floats) -> Floats:
-        """The inverse of `to_core`."""
+        """The inverse of `to_core`.
+
+        :meta private:
+        """
         return values if self.step is None else self.grid_origin + values * self.step
 
     def split_packed(self, since: float | None) -> tuple[backend.Sequences, backend.Sequences]:
-        """`packed` before a float time, and from it on; with None the past is history alone."""
+        """`packed` before a float time, and from it on; with None the past is history alone.
+
+        :meta private:
+        """
         at = (
             -np.inf if since is None else self.to_core("since", np.array([since]), round_up=True)[0]
         )
         return self.packed.split(at)
 
     def n_scored(self, since: Time = None) -> int:
-        """How many events a log-likelihood scores: those that are not history."""
+        """How many events a log-likelihood scores: those that are not history.
+
+        Parameters
+        ----------
+        since : time, optional
+            Count only the events from this time on.
+
+        Returns
+        -------
+        int
+            The number of scored events.
+        """
         scored = self.packed
         if since is not None:
             scored = self.split_packed(self.clock.to_float("since", since))[1]
@@ -307,6 +349,16 @@ class Events:
         """The events before `time`, with windows closed there; later sequences are left out.
 
         Its score and `log_likelihood(events, since=time)` add up to the score of the whole.
+
+        Parameters
+        ----------
+        time : number or datetime
+            Where to cut. Events at this very time are left out.
+
+        Returns
+        -------
+        Events
+            The earlier part of the log.
         """
         cut = end = self.clock.to_float("time", time)
         if self.step is not None:
@@ -324,7 +376,18 @@ class Events:
         return result._closed_at(np.minimum(result.end, end), before=cut)
 
     def select(self, sequences: Column) -> Events:
-        """The sequences with these labels, with their windows unchanged."""
+        """The sequences with these labels, with their windows unchanged.
+
+        Parameters
+        ----------
+        sequences : column of labels
+            The sequences to keep.
+
+        Returns
+        -------
+        Events
+            Those sequences, with all that they received from the others.
+        """
         index = np.unique(self.positions("sequences", sequences))
         if not len(index):
             raise ValueError("sequences is empty; select at least one")
@@ -334,6 +397,13 @@ class Events:
         """The events without each sequence's last one, and those last times by sequence.
 
         A sequence with a single event keeps it, and has no held-out time.
+
+        Returns
+        -------
+        events : Events
+            What is left to fit.
+        times : pandas.Series
+            The held-out times, indexed by sequence.
         """
         held = (self.lengths > 1) & (self.last_time >= self.start)
         times = pd.Series(
@@ -346,7 +416,10 @@ class Events:
         return result._closed_at(np.where(self.closes_at_last, last, self.end)), times
 
     def take(self, index: Ints, stop: Ints | None = None) -> Events:
-        """The sequences at these positions; with `stop`, each only up to that row of `time`."""
+        """The sequences at these positions; with `stop`, each only up to that row of `time`.
+
+        :meta private:
+        """
         stop = self.offsets[1:][index] if stop is None else stop
         rows, offsets = Runs(self.time, self.offsets).rows(index, stop)
         fields = vars(self)
@@ -360,19 +433,27 @@ class Events:
         )
 
     def covers(self, sequence: Column, time: Column) -> Bools:
-        """Which rows of a log fall on or before the last event kept here for their sequence."""
+        """Which rows of a log fall on or before the last event kept here for their sequence.
+
+        :meta private:
+        """
         index = locate(self.sequences, sequence)
         last = np.where(self.lengths > 0, self.last_time, -np.inf)
         return (index >= 0) & (self.clock.to_floats("time", time) <= last[index])
 
     def positions(self, name: str, sequences: Column) -> Ints:
-        """Where these labels stand in `sequences`."""
+        """Where these labels stand in `sequences`.
+
+        :meta private:
+        """
         return positions(name, self.sequences, sequences)
 
     def per_sequence(self, name: str, values: Column) -> tuple[Ints, Any]:
         """The positions of the sequences that `values` speaks of, and the values as a column.
 
         A Series is matched by label, unless its index is the default one; the rest go by position.
+
+        :meta private:
         """
         index = np.arange(self.n_sequences)
         if isinstance(values, pd.Series) and not (
@@ -391,13 +472,24 @@ class Events:
         return index, column
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each event: sequence, [source,] time."""
+        """The events as a table, with one row for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns sequence, source (if any) and time, sorted.
+        """
         table = {"sequence": np.repeat(self.sequences, self.lengths)}
         if self.sources is not None:
             table["source"] = self.sources[self.source]
         return pd.DataFrame({**table, "time": self.clock.from_floats(self.time)})
 
     def describe_windows(self) -> str:
+        """The windows in words, for a summary.
+
+        :meta private:
+        """
+
         def edge(times: Floats, at_event: Bools, event: str) -> str:
             if at_event.all():
                 return f"each sequence's {event}"
@@ -407,7 +499,7 @@ class Events:
         opens = edge(self.start, self.opens_at_first, "first event (not scored)")
         closes = edge(self.end, self.closes_at_last, "last event")
         bins = "" if self.step is None else f", in bins of {self.step:g}"
-        left_out = f" ({self.n_left_out:,} later events left out)" if self.n_left_out else ""
+        left_out = f" (later events left out: {self.n_left_out:,})" if self.n_left_out else ""
         return f"from {opens} to {closes}{bins}{left_out}"
 
     def __getitem__(self, positions: Any) -> Events:

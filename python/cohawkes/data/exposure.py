@@ -30,14 +30,18 @@ class Exposure:
     Parameters
     ----------
     source : column of labels
-    time : column of numbers or datetimes, like the events' times
-    size : column of numbers, not negative
+        The source that each row describes.
+    time : column of numbers or datetimes
+        When the row comes into force, in the same form as the events' times.
+    size : column of numbers
+        The source's size, such as its number of papers; 0 or more.
     active : column of booleans, optional
         By default a source is active while its size is above 0.
 
     Examples
     --------
-    >>> Exposure(["ACL", "ACL", "COLING"], [1990, 1991, 1990], [40, 55, 0])
+    >>> import cohawkes as ch
+    >>> ch.Exposure(["ACL", "ACL", "COLING"], [1990, 1991, 1990], [40, 55, 0])
     <Exposure: 3 rows for 2 sources>
     """
 
@@ -85,12 +89,21 @@ class Exposure:
             )
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows as a DataFrame, in order: source, time, size, active."""
+        """The rows as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns source, time, size and active, sorted.
+        """
         columns = {"time": self._time, "size": self._size, "active": self._active}
         return pd.DataFrame({"source": self.sources[self._code], **columns})
 
     def followed_by(self, later: Exposure) -> Exposure:
-        """These rows, with each source that `later` names taken over from its first row there."""
+        """These rows, with each source that `later` names taken over from its first row there.
+
+        :meta private:
+        """
         old, new = self.to_frame(), later.to_frame()
         match = locate(later.sources, self.sources)[self._code]
         takeover = new["time"].array[np.searchsorted(later._code, match)]
@@ -101,7 +114,10 @@ class Exposure:
         return Exposure(*(both[name] for name in both.columns))
 
     def rows(self, events: TimeAxis, sources: Labels) -> tuple[Ints, Floats, Floats, Bools]:
-        """(offsets, time, size, active) for these sources, on the time axis of `events.packed`."""
+        """(offsets, time, size, active) for these sources, on the time axis of `events.packed`.
+
+        :meta private:
+        """
         position = locate(self.sources, sources)
         if (position < 0).any():
             raise ValueError(
@@ -119,7 +135,10 @@ class Exposure:
         )
 
     def allows(self, events: TimeAxis, sources: Labels, times: Floats, source: Ints) -> Bools:
-        """Whether each of these float times finds its source, a position in `sources`, active."""
+        """Whether each of these float times finds its source, a position in `sources`, active.
+
+        :meta private:
+        """
         offsets, row_time, _, active = self.rows(events, sources)
         knots = np.unique(row_time)
         row_source = np.repeat(np.arange(len(sources)), np.diff(offsets))

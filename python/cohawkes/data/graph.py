@@ -21,19 +21,21 @@ class Graph:
     Parameters
     ----------
     source, target : columns of labels
+        The two ends of each edge.
     directed : bool
+        Whether an edge runs only from its source to its target.
     nodes : column of labels, optional
         Further nodes, known to have no edges.
 
     Attributes
     ----------
-    nodes : array of sorted labels
-    n_edges : int
-        Distinct edges, `n_self_loops` included.
+    nodes : array
+        The sorted labels.
 
     Examples
     --------
-    >>> Graph(["ann", "bob"], ["bob", "cy"])
+    >>> import cohawkes as ch
+    >>> ch.Graph(["ann", "bob"], ["bob", "cy"])
     <Graph: 3 nodes, 2 undirected edges>
     """
 
@@ -49,7 +51,10 @@ class Graph:
 
     @classmethod
     def of(cls, graph: Any, sequences: Labels) -> Graph:
-        """Any form of graph that `Harmless.fit` takes; a matrix is in the order of `sequences`."""
+        """Any form of graph that `Harmless.fit` takes; a matrix is in the order of `sequences`.
+
+        :meta private:
+        """
         if isinstance(graph, Graph):
             return graph
         if hasattr(graph, "is_directed"):
@@ -83,6 +88,7 @@ class Graph:
 
     @cached_property
     def outgoing(self) -> backend.Adjacency:
+        """Each node's neighbours, as the core takes them."""
         return backend.Adjacency(len(self.nodes), self._tail, self._head, not self.directed)
 
     @cached_property
@@ -99,19 +105,30 @@ class Graph:
 
     @property
     def n_self_loops(self) -> int:
+        """Nodes that have an edge to themselves."""
         return len(np.unique(self._tail[self._tail == self._head]))
 
     @property
     def n_edges(self) -> int:
+        """Distinct edges, self-loops included."""
         return self.n_links + self.n_self_loops
 
     def ordered_pairs(self) -> tuple[Ints, Ints]:
-        """The positions in `nodes` of each link's ends; an undirected one appears both ways."""
+        """The positions in `nodes` of each link's ends; an undirected one appears both ways.
+
+        :meta private:
+        """
         degree = np.diff(self.outgoing.offsets)
         return np.repeat(np.arange(len(degree), dtype=np.int32), degree), self.outgoing.neighbours
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each link: source, target."""
+        """The links as a table, with one row for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns source and target, without self-loops.
+        """
         tail, head = self.ordered_pairs()
         once = slice(None) if self.directed else tail < head
         return pd.DataFrame({"source": self.nodes[tail[once]], "target": self.nodes[head[once]]})

@@ -61,6 +61,15 @@ class Delimited:
 
     def read(self, places: list[int]) -> tuple[list[Any], list[Any]]:
         """These columns, trimmed, and the line numbers of the rows, in pieces."""
+        counts = {j: sum(bool(NUMERIC.match(row[j])) for row in self.sample) for j in places}
+        self._numeric = [
+            j for j in places if counts[j] == max(counts.values()) > len(self.sample) / 2
+        ]
+        above = self._head[: self._skipped - 1][-3:] if self.names else []
+        if sum(map(self._is_row, above)) == 3 and not any(
+            line.startswith(("#", "%")) for line in above
+        ):
+            raise OSError(f"line {self._skipped} is the header, but rows stand above it")
         numbers: list[Any] = []
         chunks, line = [], self._first + self._skipped
         rest = "".join(f"{one}\n" for one in self._head[self._skipped :])
@@ -70,7 +79,7 @@ class Delimited:
                 line += len(columns[0])
             else:
                 lines = block.split("\n")[:-1]
-                rows = dict(self._rows(lines, line, places))
+                rows = dict(self._rows(lines, line))
                 columns = [pa.array([row[j] for row in rows.values()], pa.string()) for j in places]
                 numbers.append(np.array(list(rows), int))
                 line += len(lines)
@@ -86,16 +95,18 @@ class Delimited:
     def _read_regular(self, block: str, places: list[int]) -> list[Any] | None:
         """Arrow is fast but forgives stray quotes, so it gets only blocks with a row on each line."""
         spaced, mark = self.sep == " ", rf"\x{{{ord(self.sep):x}}}\n"
-        quoted = rf'^(("([^"\n]|"")*"|[^"{mark}]*)[{mark}])*$'
-        if (spaced and any(odd in block for odd in '#%\t"')) or (
-            '"' in block and not pc.match_substring_regex(block, quoted).as_py()
-        ):
+        has_quotes = '"' in block
+        if has_quotes and not _holds(block, rf'^(("([^"\n]|"")*"|[^"{mark}]*)[{mark}])*$'):
+            return None
+        if spaced and any(odd in block for odd in "#%\t") and _holds(block, r"(?m)\t|^[#%]+\s"):
             return None
         names = [str(j) for j in range(self.width)]
         try:
             table = arrow_csv.read_csv(
-                pa.py_buffer(block.encode()),
-                arrow_csv.ReadOptions(use_threads=False, block_size=8 * BLOCK, column_names=names),
+                pa.py_buffer(data := block.encode()),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
                 arrow_csv.ParseOptions(delimiter=self.sep, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
@@ -106,25 +117,24 @@ class Delimited:
         except pa.ArrowInvalid:
             return None
         columns = [column.chunk(0) for column in table.columns]
-        columns = columns if spaced else [pc.utf8_trim_whitespace(column) for column in columns]
+        if has_quotes or not spaced:
+            columns = [pc.utf8_trim_whitespace(column) for column in columns]
         empty = [pc.binary_length(column).to_numpy() == 0 for column in columns]
         if (np.any if spaced else np.all)(empty, axis=0).any():
             return None
         return [columns[j] for j in places] if spaced else columns
 
-    def _rows(self, lines: list[str], first: int, places: list[int]) -> Iterator[tuple[int, Any]]:
+    def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, Any]]:
         """Each row with its line. `lines` grows where a quoted cell runs past its end."""
         at = 0
         while at < len(lines):
             line, number, row = lines[at], first + at, _split(lines[at], self.sep)
             is_comment = _COMMENT.match(line) and (self.sep == " " or self.sep not in line)
-            whole, span = self._quoted(lines, at) if '"' in line and not is_comment else (row, 1)
+            opens = not is_comment and '"' in line and any(cell.startswith('"') for cell in row)
+            whole, span = self._quoted(lines, at) if opens else (row, 1)
             if span > 1:
                 # Two stray quotes would make one cell of all the rows between them.
-                alike = [
-                    self._shape(_split(one, self.sep), places) == self._shape(whole, places)
-                    for one in lines[at : at + span]
-                ]
+                alike = [self._is_row(line) for line in lines[at : at + span]]
                 if not (alike[0] and any(alike[1:])):
                     row, at = whole, at + span - 1
                 elif self.sep != "\t":  # a text seldom holds tabs, so there they are rows
@@ -159,8 +169,14 @@ class Delimited:
                 return [cell.strip() for cell in row], reader.line_num
         return [], 0
 
-    def _shape(self, row: list[str], places: list[int]) -> list[bool] | None:
-        return [bool(NUMERIC.match(row[j])) for j in places] if len(row) == self.width else None
+    def _is_row(self, line: str) -> bool:
+        """Whether a line is as wide as the table, and has numbers where its rows do."""
+        row = _split(line, self.sep)
+        return len(row) == self.width and all(NUMERIC.match(row[j]) for j in self._numeric)
+
+
+def _holds(block: str, pattern: str) -> bool:
+    return pc.match_substring_regex(block, pattern).as_py()
 
 
 def _lay_out(

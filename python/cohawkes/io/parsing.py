@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,7 @@ class FileFormat:
 def is_missing(cells: Any) -> Any:
     """Only an empty cell is missing: "NA" and "null" are labels like any other."""
     if cells.type == pa.string():
-        return pc.binary_length(cells).fill_null(0).to_numpy() == 0
+        return ~(pc.binary_length(cells).to_numpy() > 0)  # a null's length is NaN
     return pc.is_null(cells, nan_is_null=True).to_numpy()
 
 
@@ -97,14 +98,20 @@ def _labels(cells: Any, sep: str | None) -> Any:
         ).as_py():
             return numbers.to_numpy()
     encoded = cells.dictionary_encode().combine_chunks()
-    labels = encoded.dictionary
+    labels, rows = encoded.dictionary, encoded.indices.to_numpy()
+    rounded = pc.match_substring_regex(labels, r"^\d([.,]\d{1,9})?E\+[1-9]\d$")
+    problem = "is a long label that a spreadsheet has rounded; export the column as text"
+    require(cells, ~np.asarray(rounded)[rows], problem)
+    if pc.all(pc.match_substring_regex(labels, r"^\d(\.\d+)?[eE]\+(0\d|1[0-4])$")).as_py():
+        with suppress(pa.ArrowInvalid):  # whole numbers as numpy.savetxt writes them
+            return labels.cast(pa.float64()).cast(pa.int64()).to_numpy()[rows]
     if sep is not None:  # undo what keeps a label from being run by a spreadsheet
         labels = pc.replace_substring_regex(labels, f"^'({FORMULA})", r"\1")
     names = labels.to_pandas()
     if not pc.all(pc.string_is_ascii(labels)).as_py():
         names = names.str.normalize("NFC")
     codes, distinct = pd.factorize(names)
-    return pd.Categorical.from_codes(codes[encoded.indices.to_numpy()], distinct)
+    return pd.Categorical.from_codes(codes[rows], distinct)
 
 
 def _times(cells: Any, form: FileFormat, sep: str | None) -> Any:

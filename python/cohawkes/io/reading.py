@@ -57,7 +57,7 @@ def read_events(
     time, sequence, source : name or position of a column, optional
         By default the columns with these very names. Three columns without a header are SNAP's:
         sequence, target, Unix seconds. `time` may be a list, as ["Date", "Time"].
-    start, end, step, exposure, unit
+    start, end, step, exposure, unit : optional
         As in `Events`.
     target, count : name or position of a column, optional
         As in `Events`. False ignores a SNAP file's targets, or a column called count.
@@ -70,10 +70,16 @@ def read_events(
     Returns
     -------
     Events
+        The rows of the file. One that cannot be read is an error that names its line.
 
     Examples
     --------
-    >>> events = read_events("orders.csv", time="date", sequence="customer")  # doctest: +SKIP
+    >>> import pathlib, cohawkes as ch
+    >>> _ = pathlib.Path("orders.csv").write_text("Customer;Date\\nann;31.01.2024\\nbob;02.02.2024")
+    >>> ch.read_events("orders.csv", time="date", sequence="customer").to_frame()
+      sequence       time
+    0      ann 2024-01-31
+    1      bob 2024-02-02
     """
     keys = {"time": time, "sequence": sequence, "source": source, "target": target, "count": count}
     windows = {"start": start, "end": end, "step": step, "unit": unit}
@@ -125,15 +131,18 @@ def read_graph(
     Parameters
     ----------
     path : str or path
+        A file with one row for each edge, in any format that `read_events` takes.
     source, target : name or position of a column, optional
         By default a pair of names such as source and target, or else the first two columns.
     directed : bool
+        Whether an edge runs only from its source to its target.
     **options
         As in `read_events`.
 
     Returns
     -------
     Graph
+        The edges, each counted once.
     """
     form = FileFormat(**options)
     with open_table(
@@ -173,6 +182,7 @@ def read_exposure(
     Parameters
     ----------
     path : str or path
+        A file in any format that `read_events` takes.
     source, time, size, active : name or position of a column
         `size` defaults to the column of that name or the only other one, and `active` to the
         column of that name if there is one.
@@ -182,6 +192,7 @@ def read_exposure(
     Returns
     -------
     Exposure
+        The table, to be passed to `Events` or `read_events`.
     """
     with open_table(path, FileFormat(**options), (source, time, size, active)) as table:
         return exposure_in(table, source, time, size, active)
@@ -240,6 +251,8 @@ def _read_values(path: FilePath, role: str, key: Any, form: FileFormat) -> pd.Da
         rest = {f"value of {(table.names or ())[j]}": j for j in table.others(**{role: key})}
         columns = table.read(**{role: key}, **rest)
     index = pd.Index(columns.pop(role), name=role)
+    if key == 0 and not (table.names or ())[0] and index.equals(pd.RangeIndex(len(index))):
+        index = pd.RangeIndex(len(index))  # perhaps just row numbers, which Events asks about
     return pd.DataFrame(
         {name.removeprefix("value of "): values for name, values in columns.items()}, index
     )
