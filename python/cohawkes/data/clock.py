@@ -259,7 +259,7 @@ def _typed(name: str, times: Column) -> Any:
         zoned = {getattr(time, "tzinfo", None) is not None for time in column if pd.notna(time)}
         if len(zoned) > 1:
             raise ValueError(f"{name} mixes times with and without a time zone")
-        return pd.DatetimeIndex(pd.to_datetime(column, utc=True in zoned))
+        return pd.DatetimeIndex(column, dtype="datetime64[us, UTC]" if True in zoned else "M8[us]")
     if content in ("integer", "floating", "mixed-integer-float", "decimal"):
         return pd.Series(column).to_numpy(float, na_value=np.nan)
     row = next((i for i, time in enumerate(column) if not isinstance(time, int | float)), 0)

@@ -63,7 +63,7 @@ class Delimited:
         """These columns, trimmed, and the line numbers of the rows, in pieces."""
         counts = {j: sum(bool(NUMERIC.match(row[j])) for row in self.sample) for j in places}
         self._numeric = [
-            j for j in places if counts[j] == max(counts.values()) > len(self.sample) / 2
+            j for j in places if counts[j] == max(counts.values()) >= len(self.sample) / 3
         ]
         above = self._head[: self._skipped - 1][-3:] if self.names else []
         if sum(map(self._is_row, above)) == 3 and not any(
