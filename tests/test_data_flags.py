@@ -71,6 +71,10 @@ def test_the_flags_are_the_arguments_of_read_events():
         inputs(common)
 
 
+def test_a_flag_about_the_clock_does_not_change_the_model():
+    assert repr(inputs("log.csv --step 1").new_model()) == repr(inputs("log.csv").new_model())
+
+
 def test_questions_about_an_edge_list_have_flags():
     Path("edges.csv").write_text("fan,idol\n@u1,@u2\n")
     with pytest.raises(ValueError, match="--edge-header"):

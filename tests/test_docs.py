@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/harmless.md", "docs/cascades.md", "docs/backend.md"]
+    "page", ["README.md", "docs/harmless.md", "docs/cascades.md", "docs/backend.md", "docs/data.md"]
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     """A block that reads the user's own files is marked ```py, and is left out."""

@@ -75,7 +75,7 @@ class Inputs:
 
     def new_model(self) -> Model[Any]:
         options, events = self.options, self.events
-        usual = "harmless" if events.n_sequences > 1 and events.step is None else "hawkes"
+        usual = "harmless" if events.n_sequences > 1 else "hawkes"
         kind = options.model or ("coarse" if events.sources is not None else usual)
         model: Model[Any] = self.saved.clone() if self.saved else _KINDS[kind]()
         for name, (flag, _) in SETTINGS.items():
@@ -86,7 +86,7 @@ class Inputs:
             model.set_params(**{name: value[0] if name == "decay" and len(value) == 1 else value})
         if "random_state" in model.get_params() and options.seed is not None:
             model.set_params(random_state=options.seed)
-        if (options.edges or options.target) and not isinstance(model, Harmless):
+        if options.edges and not isinstance(model, Harmless):
             raise ValueError(f"{type(model).__name__} takes no graph; use --model harmless")
         return model
 

@@ -15,6 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from .._types import Bools
+
 BLOCK = 1 << 20
 HEAD_LINES = 200
 NUMERIC = re.compile(r"\s*[-+.]?\d")
@@ -39,13 +41,16 @@ class Delimited:
         first: int = 1,
     ) -> None:
         self._text, self._first = text, first
-        self._head = self._block().split("\n")[:-1]
-        lines = self._head[:HEAD_LINES] or [""]
+        self._head = self._block().split("\n", HEAD_LINES)
+        lines = self._head[:-1] or [""]
         layouts = {
             mark: _lay_out(lines, mark, [] if header is False else expected)
             for mark in sep or "\t;,| "
         }
         self.sep = max(layouts, key=lambda mark: layouts[mark][0])
+        mark = rf"\x{{{ord(self.sep):x}}}"
+        cell = rf'("([^"\n]|"")*"|[^"\n{mark}]*)'
+        self._regular = f"{cell}({mark}{cell})*"
         (self.is_named, _), rows, self.width, top = layouts[self.sep]
         full = [n for n, row in rows.items() if len(row) == self.width]
         if top is None and full and header is not False:
@@ -72,16 +77,15 @@ class Delimited:
             raise OSError(f"line {self._skipped} is the header, but rows stand above it")
         numbers: list[Any] = []
         chunks, line = [], self._first + self._skipped
-        rest = "".join(f"{one}\n" for one in self._head[self._skipped :])
+        rest = "\n".join(self._head[self._skipped :])
         for block in filter(None, itertools.chain([rest], iter(self._block, ""))):
             if (columns := self._read_regular(block, places)) is not None:
                 numbers.append(range(line, line + len(columns[0])))
                 line += len(columns[0])
             else:
                 lines = block.split("\n")[:-1]
-                rows = dict(self._rows(lines, line))
-                columns = [pa.array([row[j] for row in rows.values()], pa.string()) for j in places]
-                numbers.append(np.array(list(rows), int))
+                columns, found = self._read_irregular(lines, line, places)
+                numbers.append(line + found)
                 line += len(lines)
             chunks.append(columns)
         return [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)], numbers
@@ -94,9 +98,8 @@ class Delimited:
 
     def _read_regular(self, block: str, places: list[int]) -> list[Any] | None:
         """Arrow is fast but forgives stray quotes, so it gets only blocks with a row on each line."""
-        spaced, mark = self.sep == " ", rf"\x{{{ord(self.sep):x}}}\n"
-        has_quotes = '"' in block
-        if has_quotes and not _holds(block, rf'^(("([^"\n]|"")*"|[^"{mark}]*)[{mark}])*$'):
+        spaced, has_quotes = self.sep == " ", '"' in block
+        if has_quotes and not _holds(block, rf"^({self._regular}\n)*$"):
             return None
         if spaced and any(odd in block for odd in "#%\t") and _holds(block, r"(?m)\t|^[#%]+\s"):
             return None
@@ -116,7 +119,7 @@ class Delimited:
             )
         except pa.ArrowInvalid:
             return None
-        columns = [column.chunk(0) for column in table.columns]
+        columns = [column.chunk(0) for column in table.combine_chunks().columns]
         if has_quotes or not spaced:
             columns = [pc.utf8_trim_whitespace(column) for column in columns]
         empty = [pc.binary_length(column).to_numpy() == 0 for column in columns]
@@ -124,10 +127,32 @@ class Delimited:
             return None
         return [columns[j] for j in places] if spaced else columns
 
-    def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, Any]]:
-        """Each row with its line. `lines` grows where a quoted cell runs past its end."""
+    def _read_irregular(self, lines: list[str], first: int, places: list[int]) -> tuple[Any, Any]:
+        """The columns, and each row's position in `lines`. Arrow still gets the regular lines."""
+        if self.sep == " ":
+            lines[:] = [line if '"' in line else " ".join(line.split()) for line in lines]
+        text = pa.array(lines, pa.string())
+        left = np.asarray(pc.match_substring_regex(text, f"^{self._regular}$")).copy()
+        left &= np.asarray(pc.match_substring_regex(text, r"^\s*[^\s#%,;|]"))
+        rows = dict(self._rows(lines, first, left))
+        columns = self._read_regular("\n".join([*itertools.compress(lines, left), ""]), places)
+        if columns is None:
+            left[:] = False
+            rows, columns = dict(self._rows(lines, first, left)), [text[:0]] * len(places)
+        found = np.concatenate([np.flatnonzero(left), np.array(list(rows), int)])
+        cells = (pa.array([row[j] for row in rows.values()], pa.string()) for j in places)
+        order = np.argsort(found, kind="stable")
+        return [
+            pa.concat_arrays(pair).take(order) for pair in zip(columns, cells, strict=True)
+        ], found[order]
+
+    def _rows(self, lines: list[str], first: int, left: Bools) -> Iterator[tuple[int, list[str]]]:
+        """The rows that are not `left` to Arrow. `lines` grows where a quote runs past its end."""
         at = 0
         while at < len(lines):
+            if at < len(left) and left[at]:
+                at += 1
+                continue
             line, number, row = lines[at], first + at, _split(lines[at], self.sep)
             is_comment = _COMMENT.match(line) and (self.sep == " " or self.sep not in line)
             opens = not is_comment and '"' in line and any(cell.startswith('"') for cell in row)
@@ -136,6 +161,7 @@ class Delimited:
                 # Two stray quotes would make one cell of all the rows between them.
                 alike = [self._is_row(line) for line in lines[at : at + span]]
                 if not (alike[0] and any(alike[1:])):
+                    left[at : at + span] = False
                     row, at = whole, at + span - 1
                 elif self.sep != "\t":  # a text seldom holds tabs, so there they are rows
                     raise OSError(
@@ -150,7 +176,7 @@ class Delimited:
                     f"line {number}: found {len(row)} fields separated by {self.sep!r}, where the "
                     f"table has {self.width}; check the quotes, and quote values that contain it"
                 )
-            yield number, row
+            yield number - first, row
 
     def _quoted(self, lines: list[str], at: int) -> tuple[list[str], int]:
         """The properly quoted row that starts here, and how many lines it takes; 0 if none does."""

@@ -251,7 +251,7 @@ def _read_values(path: FilePath, role: str, key: Any, form: FileFormat) -> pd.Da
         rest = {f"value of {(table.names or ())[j]}": j for j in table.others(**{role: key})}
         columns = table.read(**{role: key}, **rest)
     index = pd.Index(columns.pop(role), name=role)
-    if key == 0 and not (table.names or ())[0] and index.equals(pd.RangeIndex(len(index))):
+    if key == 0 and not (table.names or [])[0] and index.equals(pd.RangeIndex(len(index))):
         index = pd.RangeIndex(len(index))  # perhaps just row numbers, which Events asks about
     return pd.DataFrame(
         {name.removeprefix("value of "): values for name, values in columns.items()}, index
