@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import Row, best_time, coarse_model, duration, run_tables
 
 import cohawkes as ch
 from cohawkes import baselines, datasets, evaluation
+from common import Row, best_time, coarse_model, duration, run_tables
 
 SHOPS = {
     "cdnow-sample": ("1997-10-01", "39 weeks"),

@@ -42,8 +42,9 @@ def cascades(coarse_truth):
 
 
 MAKERS = {
-    "hawkes": ch.Hawkes,
-    "hawkes-2": lambda: ch.Hawkes(n_timescales=2),
+    "hawkes": lambda: ch.Hawkes(parts=()),
+    "plain": lambda: ch.Harmless(parts=()),
+    "hawkes-2": lambda: ch.Hawkes(n_timescales=2, parts=()),
     "bayes": ch.Harmless,
     "bayes-2": lambda: ch.Harmless(n_timescales=2),
     "maml": lambda: ch.Harmless(adaptation="maml", inference="mean-field", coupling="shared"),

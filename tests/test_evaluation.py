@@ -24,7 +24,7 @@ def test_multi_split_picks_the_better_candidate(people):
     }
     table, whole = (
         evaluation.multi_split(methods, split),
-        evaluation.compare([ch.Hawkes(), baselines.DMHP(4)], split),
+        evaluation.compare([ch.Hawkes(parts=()), baselines.DMHP(4)], split),
     )
     assert table["chosen"]["mixture"] == "DMHP(n_identities=4)"
     assert table["gain"]["mixture"] == pytest.approx(whole["gain"].iloc[1], abs=0.02)

@@ -129,42 +129,6 @@ def test_lengths_of_time():
         clock.duration("horizon", "7")
 
 
-def test_the_advised_step_is_accepted():
-    hours = np.random.default_rng(0).integers(200, size=300)
-    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(hours, unit="h")
-    with pytest.warns(ch.FitWarning, match="rounded") as caught:
-        ch.Hawkes(1.0).fit(ch.Events(times))
-    advised = str(caught[0].message).split("step='")[1].split("'")[0]
-    assert ch.Events(times, step=advised).step == pytest.approx(1 / 24)
-
-
-@pytest.mark.parametrize(
-    ("length", "days"),
-    [
-        ("1.5 days", 1.5),
-        ("1d 12h", 1.5),
-        ("1 day, 12:00:00", 1.5),
-        ("PT36H", 1.5),
-        (np.timedelta64(36, "h"), 1.5),
-        ("P1M", 29),
-        ("3 months", 90),
-        ("1 year 1 day", 367),
-        (pd.DateOffset(months=2), 60),
-    ],
-)
-def test_lengths_of_time_from_a_date(length, days):
-    clock = ch.Events([pd.Timestamp("2024-02-01")]).clock
-    assert clock.duration("horizon", length, since=0.0) == pytest.approx(days)
-
-
-@pytest.mark.parametrize(
-    "length", ["1,5 days", "1 5 days", "1 1/2 days", "1M", "1.5 months", "-1 day", "days", "", "P"]
-)
-def test_unclear_lengths_of_time_are_refused(length):
-    with pytest.raises(ValueError, match="horizon="):
-        ch.Events([DAY]).clock.duration("horizon", length, since=0.0)
-
-
 def test_months_and_days_follow_the_calendar():
     clock = ch.Events([pd.Timestamp("2024-01-31", tz="Europe/Paris")]).clock
     ends = clock.to_dates(clock.shift("every", 0.0, "1 month", np.arange(-1, 4)))

@@ -97,18 +97,20 @@ def test_awkward_little_inputs(adaptation, inference):
 def test_baselines_are_what_they_say(people):
     events = people.events
     assert baselines.MLECom().fit(events).log_likelihood(events) == pytest.approx(
-        ch.Hawkes().fit(events).log_likelihood(events)
+        ch.Hawkes(parts=()).fit(events).log_likelihood(events)
     )
     long = ch.Hawkes.from_params(0.5, 0.5, 2).simulate(500, 3, random_state=0)
-    alone = ch.Hawkes().fit(long.select([1]))
+    alone = ch.Hawkes(parts=()).fit(long.select([1]))
     own = baselines.MLESep().fit(long).subjects().loc[1, ["baseline", "excitation", "decay"]]
     assert list(own) == pytest.approx([alone.baseline_, alone.excitation_, alone.decay_], rel=1e-3)
     loose, tight = (
         np.log(baselines.MTL(p).fit(events).subjects()["baseline"]).std() for p in (1, 100)
     )
     assert tight < loose / 5
-    blind = baselines.TwoStep(4).fit(events.until(3), people.graph).membership_
-    assert np.array_equal(baselines.TwoStep(4).fit(events, people.graph).membership_, blind)
+    blind = baselines.TwoStep(4, parts=()).fit(events.until(3), people.graph).membership_
+    assert np.array_equal(
+        baselines.TwoStep(4, parts=()).fit(events, people.graph).membership_, blind
+    )
 
 
 def test_scikit_learn_habits(people, tmp_path):
@@ -122,7 +124,7 @@ def test_scikit_learn_habits(people, tmp_path):
 
 def test_a_fit_says_why_it_stopped(people):
     def report(**settings):
-        return ch.Harmless(**settings).fit(people.events).report_
+        return ch.Harmless(parts=(), **settings).fit(people.events).report_
 
     assert "less than tol" in report(adaptation="none").reason
     with pytest.warns(ch.FitWarning, match="max_iter"):

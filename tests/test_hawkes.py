@@ -18,7 +18,7 @@ def estimates(model):
 )
 def test_slow_and_tiny_fits_reach_the_optimum(truth, end, seed):
     events = ch.Hawkes.from_params(*truth).simulate(end, random_state=seed)
-    model = ch.Hawkes().fit(events)
+    model = ch.Hawkes(parts=()).fit(events)
     rival = minimize(
         lambda x: -oracles.univariate(events.time, 0, end, *np.exp(x)),
         np.log(truth),
@@ -47,21 +47,23 @@ def test_weights_count_as_repeats(people):
     twice = table[table["sequence"] % 2 == 0]
     both = pd.concat([table, twice.assign(sequence=twice["sequence"] + 1000)])
     events = ch.Events(table["time"], table["sequence"])
-    weighted = ch.Hawkes().fit(events, weights={label: 2 - label % 2 for label in events.sequences})
+    weighted = ch.Hawkes(parts=()).fit(
+        events, weights={label: 2 - label % 2 for label in events.sequences}
+    )
     assert estimates(weighted) == pytest.approx(
-        estimates(ch.Hawkes().fit(ch.Events(both["time"], both["sequence"]))), rel=1e-3
+        estimates(ch.Hawkes(parts=()).fit(ch.Events(both["time"], both["sequence"]))), rel=1e-3
     )
     assert not hasattr(weighted, "aic_")
 
 
 def test_flags_and_criteria():
-    regular = ch.Hawkes().fit(ch.Events(np.arange(50.0), start=-1))
+    regular = ch.Hawkes(parts=()).fit(ch.Events(np.arange(50.0), start=-1))
     assert "At a boundary" in str(regular.summary())
     assert regular.bic_ - regular.aic_ == pytest.approx(3 * (np.log(50) - 2))
     growing = ch.Hawkes.from_params(1, 1.5, 1).simulate(12, random_state=0)
-    assert "Explosive" in str(ch.Hawkes().fit(growing).summary())
+    assert "Explosive" in str(ch.Hawkes(parts=()).fit(growing).summary())
     with pytest.warns(ch.FitWarning, match="Not converged"):
-        assert not ch.Hawkes(max_iter=1).fit(growing).converged_
+        assert not ch.Hawkes(parts=(), max_iter=1).fit(growing).converged_
 
 
 def test_different_rates_are_not_mistaken_for_contagion():
@@ -70,6 +72,6 @@ def test_different_rates_are_not_mistaken_for_contagion():
         2000, [(rate, 0, 1) for rate in rates], random_state=0
     ).events
     model, poisson = ch.Harmless().fit(events), baselines.GammaPoisson().fit(events)
-    assert ch.Hawkes().fit(events).excitation_ > 0.5
+    assert ch.Hawkes(parts=()).fit(events).excitation_ > 0.5
     assert np.average(model.subjects()["excitation"], weights=events.lengths) < 0.15
     assert (poisson.shape_, poisson.baseline_) == pytest.approx((1, 1), rel=0.15)

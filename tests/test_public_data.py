@@ -13,7 +13,7 @@ from cohawkes.io.reading import read_columns
 def test_niwa_in_any_unit(data, minutes):
     seconds = np.unique(ch.read_events(data / "niwa-retweets.csv").time)
     events = ch.Events((seconds - seconds[0]) / 60 / minutes, start=0)
-    model = ch.Hawkes().fit(events)
+    model = ch.Hawkes(parts=()).fit(events)
     found = model.baseline_ / minutes, model.excitation_, model.decay_ / minutes
     assert found == pytest.approx((0.063281, 0.96021, 0.079113), rel=1e-3)
     assert model.log_likelihood(events) - 4772 * np.log(minutes) == pytest.approx(
@@ -28,22 +28,27 @@ def test_mathoverflow_cut(data):
     )
     time = (time - time.min()) / np.ptp(time)
     split = evaluation.split_time(ch.Events(time, answerer), 0.8)
-    pooled, alone = (split.score(model.fit(split.train)) for model in (ch.Hawkes(), ch.Harmless()))
+    pooled, alone = (
+        split.score(model.fit(split.train))
+        for model in (ch.Hawkes(parts=()), ch.Harmless(parts=()))
+    )
     assert (split.train.n_sequences, split.counts().sum(), round(pooled, 4)) == (3133, 3636, 2.3692)
     assert alone - pooled >= 0.105
     for graph in (
         (answerer[time < 0.8], asker[time < 0.8]),
         np.random.default_rng(0).choice(split.train.sequences, (2, 15_000)),
     ):
-        assert split.score(ch.Harmless().fit(split.train, graph)) >= alone - 0.005
-    assert split.score(ch.Harmless(n_timescales=4).fit(split.train)) - pooled >= 0.125
+        assert split.score(ch.Harmless(parts=()).fit(split.train, graph)) >= alone - 0.005
+    assert split.score(ch.Harmless(n_timescales=4, parts=()).fit(split.train)) - pooled >= 0.125
 
 
 def test_mathoverflow_last_events(data):
     events, graph = datasets.load_mathoverflow(data / "sx-mathoverflow-a2q.txt")
     assert (events.n_sequences, graph.n_edges, graph.n_self_loops) == (1529, 6937, 400)
-    models = evaluation.candidates(ch.Harmless(6), adaptation=["maml", "fomaml", "reptile"])
-    table = evaluation.compare([ch.Hawkes(), *models], evaluation.split_last(events), graph)
+    models = evaluation.candidates(
+        ch.Harmless(6, parts=()), adaptation=["maml", "fomaml", "reptile"]
+    )
+    table = evaluation.compare([ch.Hawkes(parts=()), *models], evaluation.split_last(events), graph)
     assert round(table["score"].iloc[0], 4) == 1.1366
     assert table["gain"][1:].min() >= 0.05 and table["gain"].max() >= 0.09
 
@@ -52,12 +57,17 @@ def test_linkedin(data):
     events, graph = datasets.load_linkedin(data / "linkedin.csv")
     assert (events.n_sequences, graph.n_edges) == (1369, 12_815)
     assert (
-        round(evaluation.compare([ch.Hawkes()], evaluation.split_last(events))["score"].iloc[0], 4)
+        round(
+            evaluation.compare([ch.Hawkes(parts=())], evaluation.split_last(events))["score"].iloc[
+                0
+            ],
+            4,
+        )
         == 1.5803
     )
     rows = events.to_frame()
     split = evaluation.split_last(ch.Events(rows["time"], rows["sequence"], start=0, end="last"))
-    table = evaluation.compare([ch.Hawkes(), ch.Harmless()], split, graph)
+    table = evaluation.compare([ch.Hawkes(parts=()), ch.Harmless(parts=())], split, graph)
     assert round(table["score"].iloc[0], 3) == 2.064
     assert table["gain"].iloc[1] >= -0.01
 

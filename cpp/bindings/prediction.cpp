@@ -1,189 +1,322 @@
+#include "bindings/intensity.hpp"
 #include "bindings/univariate.hpp"
-#include "univariate/forecast.hpp"
+#include "predict/predictor.hpp"
 
 namespace cohawkes {
+namespace sequence {
 namespace {
 
 using Arg = py::handle;
 
-// Sequences with a weighted set of parameters for each.
-struct Uncertain {
-  const Sequences& data;
-  Input<double> parameters, log_weights;
-  Particles particles;
+// From (knots, left values, right values, periodic), or None.
+Curve read_curve(const char* name, Arg given) {
+  if (given.is_none()) return {};
+  const py::tuple parts(py::reinterpret_borrow<py::object>(given));
+  if (parts.size() != 4) fail(name, " must be (knots, left, right, periodic)");
+  const auto knots = Input<double>(name, parts[0], {kAny}).within(-kLargest, kLargest);
+  const auto span = knots.span();
+  if (knots.size() < 2 || std::ranges::adjacent_find(span, std::greater_equal()) != span.end()) {
+    fail(name, " needs two or more knots, in rising order");
+  }
+  const auto side = [&](int j) {
+    return Input<double>(name, parts[j], {knots.size() - 1}).within(1e-30, 1e30);
+  };
+  return {span, side(1).data(), side(2).data(), py::bool_(parts[3])};
+}
 
-  Uncertain(const HeldSequences& held, Arg particles_in, Arg log_weights_in)
-      : data(held.view),
-        parameters(read_particles(particles_in, data.size())),
-        log_weights(
-            Input<double>("log_weights", log_weights_in, {parameters.shape(0), parameters.shape(1)})
-                .within(-kInfinity, 1e300)),
-        particles{log_weights.data(), parameters.data(), parameters.shape(1),
-                  static_cast<int>(parameters.shape(2) / 2), parameters.shape(0) == 1} {}
+std::shared_ptr<HeldIntensity> make_intensity(Arg baseline_in, Arg columns_in, Index n_received,
+                                              Arg paced_in, Arg ages_in, Arg leaving_in,
+                                              bool leaves, Arg gap, Arg shared, Arg days,
+                                              double own_weight, double day, double midnight) {
+  auto held = std::make_shared<HeldIntensity>();
+  Intensity& model = held->view;
+  const auto table = [&](const char* name, Arg given, std::initializer_list<Index> shape) {
+    const auto& array =
+        held->arrays.emplace_back(Input<double>(name, given, shape).within(0, kLargest));
+    const Index width = array.shape(int(array.ndim()) - 1);
+    return Field{array.data(), 0, array.size() / std::max<Index>(array.shape(0), 1), width};
+  };
+  const auto check_decays = [&](const char* name, const Field& decay, Index count) {
+    for (Index j = 0; j < model.n_components * count; ++j) {
+      if (decay(0, j / count, j % count) < kSlowestDecay) fail(name, " holds a decay below 1e-100");
+    }
+  };
+  model.baseline = table("baseline", baseline_in, {kAny, 2});
+  const Index k = model.n_components = held->arrays.back().shape(0);
+  model.excitation = table("columns", columns_in, {k, kAny, 3});
+  const Index d = model.n_columns = held->arrays.back().shape(1);
+  model.n_own = d - n_received;
+  if (k < 1 || std::min(model.n_own, n_received) < 0 ||
+      std::max(model.n_own, n_received) > kMaxScales) {
+    fail("an intensity needs a component, and at most ", kMaxScales, " own and received columns");
+  }
+  check_decays("columns", model.decay = model.excitation.shifted(1), d);
+  bool adapts = false;
+  for (Index j = 0; j < k; ++j) adapts |= model.baseline.shifted(1)(0, j) > 0;
+  for (Index j = 0; j < k * d; ++j) adapts |= model.excitation.shifted(2)(0, j / d, j % d) > 0;
+  if (adapts)
+    model.baseline_spread = model.baseline.shifted(1), model.spread = model.excitation.shifted(2);
+  if (!paced_in.is_none()) model.paced = {table("paced", paced_in, {d}).data, 0, 0, 1};
+  if (!ages_in.is_none()) {
+    model.age_height = table("ages", ages_in, {k, kAny, 2});
+    if ((model.n_ages = held->arrays.back().shape(1)) > kMaxAges)
+      fail("ages has more than ", kMaxAges, " terms");
+    check_decays("ages", model.age_decay = model.age_height.shifted(1), model.n_ages);
+  }
+  if (!leaving_in.is_none()) {
+    model.loyalty = (model.leave_odds = table("leaving", leaving_in, {k, 2})).shifted(1);
+    model.leaves = leaves;
+  }
+  if (!(0 <= own_weight && own_weight <= kLargest && 1e-30 < day && day < 1e30 &&
+        std::abs(midnight) <= kLargest)) {
+    fail("own_weight, day and midnight must be finite, and the first two not negative");
+  }
+  model.pacing = {read_curve("gap", gap),
+                  read_curve("shared", shared),
+                  read_curve("days", days),
+                  own_weight,
+                  day,
+                  midnight};
+  if (model.pacing.days && !model.pacing.shared) fail("days needs a shared rhythm too");
+  return held;
+}
 
-  // Calls visit(filter, i, window) with the filter at the start of each window.
-  template <class F>
-  void from_start(Index cost, F visit) const {
-    py::gil_scoped_release released;
-    for_each_filter(data, particles, cost, [&](Filter& filter, Index i) {
-      const Window& w = data.windows[i];
-      filter.open(i, w.begin, w.first, w.start);
-      visit(filter, i, w);
-    });
+std::shared_ptr<HeldIntensity> of_particles(Arg particles_in, Index n_sequences) {
+  auto held = std::make_shared<HeldIntensity>();
+  const auto& values = held->arrays.emplace_back(read_particles(particles_in, n_sequences));
+  Intensity& model = held->view;
+  model.n_components = values.shape(1);
+  model.n_columns = model.n_own = values.shape(2) / 2;
+  if (values.shape(0) != 1) held->n_subjects = n_sequences;
+  model.baseline = {values.data(), values.shape(0) == 1 ? 0 : values.shape(1) * values.shape(2),
+                    values.shape(2), 1};
+  model.excitation = model.baseline.shifted(1);
+  model.decay = model.excitation.shifted(model.n_own);
+  return held;
+}
+
+std::shared_ptr<HeldStreams> make_predictor(std::shared_ptr<HeldIntensity> intensity,
+                                            const HeldSequences& sequences, Arg log_weights,
+                                            const HeldSequences* received, Arg log_scale,
+                                            Arg memory, std::shared_ptr<HeldStreams> mail) {
+  auto held = std::make_shared<HeldStreams>();
+  const Intensity& model = intensity->view;
+  const Index n = sequences.view.size();
+  if ((intensity->n_subjects != kAny && intensity->n_subjects != n) ||
+      (received && received->view.size() != n) || (mail && mail->size() != n)) {
+    fail("the particles, received and mail must each be for the ", n, " sequences");
+  }
+  held->intensity = intensity, held->mail = mail, held->own = sequences;
+  held->view.own = &held->own.view;
+  if (received) held->view.received = &(held->received = *received).view;
+  const auto rows = [&](const char* name, Arg given, Index width, double low,
+                        double high) -> Field {
+    if (given.is_none()) return {};
+    const auto& array =
+        held->arrays.emplace_back(Input<double>(name, given, {kAny, width}).within(low, high));
+    if (array.shape(0) != n && array.shape(0) != 1)
+      fail(name, " has ", array.shape(0), " rows for ", n, " sequences");
+    return {array.data(), array.shape(0) == 1 ? 0 : width, 1, 0};
+  };
+  held->view.log_weight = rows("log_weights", log_weights, model.n_components, -kInfinity, 1e200);
+  held->view.log_scale = rows("log_scale", log_scale, 1, -100, 100);
+  held->view.memory = rows("memory", memory, State::memory_size(model), -kInfinity, 1e200);
+  return held;
+}
+
+// Calls use(predictor) without the GIL.
+template <class F>
+void run(const HeldStreams& self, F use) {
+  py::gil_scoped_release released;
+  std::optional<Predictor> mail;
+  if (self.mail) mail.emplace(self.mail->intensity->view, self.mail->view, nullptr);
+  use(Predictor(self.intensity->view, self.view, mail ? &*mail : nullptr));
+}
+
+struct HeldDrawing {
+  Input<Index> streams;
+  Drawing view;
+
+  HeldDrawing(Index n_paths, std::uint64_t seed, Index max_events, Arg streams_in)
+      : streams(streams_in.is_none() ? Input<Index>()
+                                     : Input<Index>("streams", streams_in, {kAny})),
+        view{seed, streams.data(), n_paths, max_events} {
+    check_simulation(1, n_paths, max_events);
   }
 
-  // Calls visit(filter, i) with the filter at the end of each window.
-  template <class F>
-  void from_end(Index cost, F visit) const {
-    py::gil_scoped_release released;
-    for_each_filter(data, particles, cost, [&](Filter& filter, Index i) {
-      const Window& w = data.windows[i];
-      filter.open(i, w.begin, w.stop, w.end);
-      visit(filter, i);
-    });
+  const Drawing& of(const HeldStreams& self) const {
+    if (view.streams && streams.size() != self.size())
+      fail("streams needs one number for each sequence");
+    return view;
   }
 };
 
-py::tuple event_terms(const HeldSequences& held, Arg particles, Arg log_weights) {
-  const Uncertain model(held, particles, log_weights);
-  std::vector<Index> rows{0};
-  for (const Window& w : model.data.windows) rows.push_back(rows.back() + w.n_scored());
-  Output<> rate({rows.back()}), hazard({rows.back()}), background({rows.back()});
-  Output<> tail({model.data.size()});
-  model.from_start(16, [&](Filter& filter, Index i, const Window& w) {
-    for (Index j = w.first, row = rows[i]; j < w.stop; ++j, ++row) {
-      const Outlook outlook = filter.observe(model.data.times[j]);
-      rate.data[row] = outlook.rate;
-      hazard.data[row] = outlook.hazard;
-      background.data[row] = outlook.background;
-      if (row % 4096 == 4095) poll_interrupt();
-    }
-    tail.data[i] = filter.look_at(w.end).hazard;
-  });
-  return py::make_tuple(rate.array, hazard.array, background.array, tail.array);
+Input<double> read_sorted(const char* name, Arg given, double low) {
+  auto values = Input<double>(name, given, {kAny}).within(low, kLargest);
+  check_sorted(name, values.span(), std::array{Index{0}, values.size()});
+  return values;
 }
 
-py::array intensity(const HeldSequences& held, Arg particles, Arg log_weights, Arg grid_in) {
-  const Uncertain model(held, particles, log_weights);
-  const Input<double> grid("grid", grid_in, {kAny});
-  check_sorted("grid", grid.span(), std::array{Index{0}, grid.size()});
-  Output<> rates({model.data.size(), grid.size()});
-  model.from_start(16 + grid.size(), [&](Filter& filter, Index i, const Window& w) {
-    for (Index g = 0, j = w.first; g < grid.size(); ++g) {
-      while (j < w.stop && model.data.times[j] < grid[g]) filter.observe(model.data.times[j++]);
-      rates.data[i * grid.size() + g] = grid[g] < w.start ? NAN : filter.look_at(grid[g]).rate;
-    }
+Input<double> read_edges(Arg given) {
+  auto edges = read_sorted("horizon", given, 0);
+  if (!edges.size()) fail("horizon holds no period");
+  return edges;
+}
+
+PerSequence read_since(const HeldStreams& self, const Numbers& since) {
+  return since.size() ? since.within(-kInfinity, kInfinity).per_sequence(self.size())
+                      : PerSequence{};
+}
+
+py::array log_likelihoods(const HeldStreams& self, Arg since_in) {
+  const Numbers since("since", since_in);
+  Output<> values({self.size()});
+  run(self, [&, from = read_since(self, since)](const Predictor& p) {
+    p.log_likelihoods(from, values.data);
   });
+  return values.array;
+}
+
+py::tuple event_terms(const HeldStreams& self, Arg since_in) {
+  const Numbers since("since", since_in);
+  std::vector<Index> rows(self.size() + 1);
+  std::transform_inclusive_scan(self.own.view.windows.begin(), self.own.view.windows.end(),
+                                rows.begin() + 1, std::plus(),
+                                [](const Window& w) { return w.n_scored(); });
+  const Index n = rows.back();
+  Output<> terms({3, n}), tail({self.size()});
+  std::fill_n(terms.data, 3 * n, NAN);
+  run(self, [&, from = read_since(self, since)](const Predictor& p) {
+    p.event_terms(from, rows.data(), terms.data, terms.data + n, terms.data + 2 * n, tail.data);
+  });
+  return py::make_tuple(terms.array, tail.array);
+}
+
+py::array intensity(const HeldStreams& self, Arg grid_in) {
+  const auto grid = read_sorted("grid", grid_in, -kLargest);
+  Output<> rates({self.size(), grid.size()});
+  run(self, [&](const Predictor& p) { p.intensity(grid.span(), rates.data); });
   return rates.array;
 }
 
-py::tuple outlook(const HeldSequences& held, Arg particles, Arg log_weights, Arg wait_in) {
-  const Uncertain model(held, particles, log_weights);
-  const Numbers given("wait", wait_in);
-  const PerSequence wait = given.within(0, kLargest).per_sequence(model.data.size());
-  Output<> hazard({model.data.size()}), rate({model.data.size()});
-  model.from_end(16, [&](Filter& filter, Index i) {
-    const Outlook ahead = filter.look(wait[i]);
-    hazard.data[i] = ahead.hazard;
-    rate.data[i] = ahead.rate;
+py::tuple outlook(const HeldStreams& self, Arg waits_in, const HeldDrawing* drawing) {
+  const auto waits = Input<double>("wait", waits_in, {kAny, kAny}).within(0, kLargest);
+  const Index count = waits.shape(1);
+  if ((waits.shape(0) != 1 && waits.shape(0) != self.size()) || count < 1) {
+    fail("wait has ", waits.shape(0), " rows of ", count, " for ", self.size(), " sequences");
+  }
+  Output<> hazard({self.size(), count}), rate({self.size(), count});
+  run(self, [&, how = drawing ? drawing->of(self) : Drawing{}](const Predictor& p) {
+    p.outlook({waits.data(), waits.shape(0) == 1 ? 0 : count, 0, 1}, count, how, hazard.data,
+              rate.data);
   });
   return py::make_tuple(hazard.array, rate.array);
 }
 
-py::array waiting_times(const HeldSequences& held, Arg particles, Arg log_weights, Arg levels_in) {
-  const Uncertain model(held, particles, log_weights);
+py::array waiting_times(const HeldStreams& self, Arg levels_in) {
   const auto levels = Input<double>("levels", levels_in, {kAny}).within(0, 1 - 1e-12);
-  Output<> waits({model.data.size(), levels.size()});
-  model.from_end(64, [&](Filter& filter, Index i) {
-    for (Index q = 0; q < levels.size(); ++q) {
-      waits.data[i * levels.size() + q] =
-          waiting_time([&](double wait) { return filter.look(wait); }, -std::log1p(-levels[q]));
-    }
-  });
+  Output<> waits({self.size(), levels.size()});
+  run(self, [&](const Predictor& p) { p.waiting_times(levels.span(), waits.data); });
   return waits.array;
 }
 
-py::tuple forecast(const HeldSequences& held, Arg particles, Arg log_weights, double horizon,
-                   Arg levels_in, Index n_paths, std::uint64_t seed, Index max_events) {
-  const Uncertain model(held, particles, log_weights);
+py::array remember(const HeldStreams& self) {
+  Output<> memory({self.size(), State::memory_size(self.intensity->view)});
+  run(self, [&](const Predictor& p) { p.remember(memory.data); });
+  return memory.array;
+}
+
+py::tuple describe(const HeldStreams& self) {
+  const Intensity& model = self.intensity->view;
+  Output<> chances({self.size(), model.n_components}), alive({self.size()}),
+      parameters({self.size(), 1 + 2 * model.n_own});
+  run(self, [&](const Predictor& p) { p.describe(chances.data, alive.data, parameters.data); });
+  return py::make_tuple(chances.array, alive.array, parameters.array);
+}
+
+py::tuple counts(const HeldStreams& self, Arg edges_in, Arg levels_in, const HeldDrawing& drawing) {
+  const auto edges = read_edges(edges_in);
   const auto levels = Input<double>("levels", levels_in, {kAny}).within(0, 1);
-  if (!(0 <= horizon && horizon <= kLargest))
-    fail("horizon=", horizon, " must be finite and not negative");
-  check_simulation(1, n_paths, max_events);
-  Output<> expected({model.data.size()});
-  Output<Index> quantiles({model.data.size(), levels.size()});
-  const double highest = levels.size() ? std::ranges::max(levels.span()) : 0;
-  model.from_end(n_paths, [&](Filter& filter, Index i) {
-    expected.data[i] = expected_count(filter, horizon);
-    Index* out = quantiles.data + i * levels.size();
-    std::fill_n(out, levels.size(), 0);
-    if (std::exp(-filter.look(horizon).hazard) >= highest) return;
-    Random random(seed, i);
-    Simulator simulator(filter, max_events);
-    std::vector<Index> counts(n_paths);
-    const double shift = random.uniform();
-    for (Index path = 0; path < n_paths; ++path) {
-      simulator.choose((double(path) + shift) / double(n_paths));
-      counts[path] = std::ssize(simulator.draw(random, horizon));
-      if (counts[path] > 1000) poll_interrupt();
-    }
-    for (Index q = 0; q < levels.size(); ++q) out[q] = quantile(counts, n_paths, levels[q]);
+  Output<> expected({self.size(), edges.size()});
+  Output<Index> quantiles({self.size(), edges.size(), levels.size()});
+  run(self, [&, how = drawing.of(self)](const Predictor& p) {
+    p.counts(edges.span(), levels.span(), how, expected.data, quantiles.data);
   });
   return py::make_tuple(expected.array, quantiles.array);
 }
 
-py::tuple simulate_future(const HeldSequences& held, Arg particles, Arg log_weights, Arg horizon_in,
-                          Index n_paths, std::uint64_t seed, Index max_events) {
-  const Uncertain model(held, particles, log_weights);
-  const Sequences& data = model.data;
+py::array totals(const HeldStreams& self, Arg edges_in, const HeldDrawing& drawing) {
+  const auto edges = read_edges(edges_in);
+  Output<> sums({1 + drawing.view.n_paths, edges.size()});
+  run(self,
+      [&, how = drawing.of(self)](const Predictor& p) { p.totals(edges.span(), how, sums.data); });
+  return sums.array;
+}
+
+py::tuple simulate(const HeldStreams& self, Arg horizon_in, const HeldDrawing& drawing) {
   const Numbers given("horizon", horizon_in);
-  const PerSequence horizon = given.within(0, kLargest).per_sequence(data.size());
-  check_simulation(data.size(), n_paths, max_events);
-  const Index n_groups = data.size() * n_paths;
-  Output<Index> offsets({n_groups + 1});
-  PathSet<double> paths(n_groups, max_events, offsets.data);
-  {
-    py::gil_scoped_release released;
-    paths.draw([&](Index from, Index to) {
-      Filter filter(data.times.data(), model.particles);
-      Simulator simulator(filter, max_events);
-      for (Index group = from; group < to; ++group) {
-        const Index i = group / n_paths;
-        if (group == from || group % n_paths == 0) {
-          filter.open(i, data.windows[i].begin, data.windows[i].stop, data.windows[i].end);
-          simulator.forget_weights();
-        }
-        Random random(seed, group);
-        simulator.choose(random.uniform());
-        paths.add(group, simulator.draw(random, horizon[i]), horizon[i], std::identity());
-      }
-    });
-  }
+  const PerSequence horizon = given.within(0, kLargest).per_sequence(self.size());
+  const Drawing& how = drawing.of(self);
+  check_simulation(self.size(), how.n_paths, how.max_events);
+  Output<Index> offsets({self.size() * how.n_paths + 1});
+  PathSet<double> paths(self.size() * how.n_paths, how.max_events, offsets.data);
+  run(self, [&](const Predictor& p) { p.simulate(horizon, how, paths); });
   Output<> times({paths.size()});
   paths.drain([&](Index group, Index row, double wait) {
-    times.data[row] = data.windows[group / n_paths].end + wait;
+    times.data[row] = self.own.view.windows[group / how.n_paths].end + wait;
   });
   return py::make_tuple(times.array, offsets.array);
 }
 
 }  // namespace
+}  // namespace sequence
 
 void bind_prediction(py::module_& module) {
-  const auto define = [&](const char* name, auto function, auto... more) {
-    module.def(name, function, "sequences"_a, "particles"_a, "log_weights"_a, more...);
-  };
-  define("event_terms", &event_terms,
-         "(intensity, hazard since the event before, background share) of each scored event, and "
-         "each window's hazard after its last event.");
-  define("intensity", &intensity, "grid"_a, "The (N, grid) intensities at sorted times.");
-  define("outlook", &outlook, "wait"_a,
-         "(hazard, intensity) after `wait` without events from each window's end.");
-  define("waiting_times", &waiting_times, "levels"_a,
-         "The (N, levels) quantiles of the wait from each window's end to the next event.");
-  define("forecast", &forecast, "horizon"_a, "levels"_a, "n_paths"_a, "seed"_a, "max_events"_a,
-         "(exact means, simulated quantiles) of the counts after each window's end.");
-  define("simulate_future", &simulate_future, "horizon"_a, "n_paths"_a, "seed"_a, "max_events"_a,
-         "(times, offsets) of n_paths continuations of each sequence.");
+  using namespace sequence;
+  const auto none = py::none();
+  py::class_<HeldIntensity, std::shared_ptr<HeldIntensity>>(
+      module, "Intensity", py::module_local(),
+      "A mixture of intensities for sequences without sources. See cpp/intensity/intensity.hpp.")
+      .def(py::init(&make_intensity), "baseline"_a, "columns"_a, py::kw_only(), "n_received"_a = 0,
+           "paced"_a = none, "ages"_a = none, "leaving"_a = none, "leaves"_a = true, "gap"_a = none,
+           "shared"_a = none, "days"_a = none, "own_weight"_a = 0.0, "day"_a = 1.0,
+           "midnight"_a = 0.0)
+      .def_static("of_particles", &of_particles, "particles"_a, "n_sequences"_a,
+                  "A plain intensity whose components are particles.")
+      .def_property_readonly(
+          "memory_size", [](const HeldIntensity& self) { return State::memory_size(self.view); });
+  py::class_<HeldDrawing>(module, "Drawing", py::module_local(),
+                          "How many paths to draw, and from which random numbers.")
+      .def(py::init<Index, std::uint64_t, Index, Arg>(), "n_paths"_a, "seed"_a, "max_events"_a,
+           "streams"_a = none);
+  PredictorClass predictor(module, "SequencePredictor", py::module_local(),
+                           "What an intensity says about sequences and their futures.");
+  predictor
+      .def(py::init(&make_predictor), py::arg("intensity").none(false), "sequences"_a,
+           "log_weights"_a = none, py::kw_only(), "received"_a = none, "log_scale"_a = none,
+           "memory"_a = none, "mail"_a = none)
+      .def("log_likelihoods", &log_likelihoods, "since"_a = none,
+           "By sequence, given the events before `since`.")
+      .def("event_terms", &event_terms, "since"_a = none,
+           "Rows (intensity, hazard since the event before, background share) by scored event, NaN "
+           "before `since`; and each window's hazard after its last event.")
+      .def("intensity", &sequence::intensity, "grid"_a,
+           "The (N, grid) intensities at sorted times.")
+      .def("outlook", &outlook, "waits"_a, "drawing"_a = none,
+           "(hazard, intensity) after each of the sorted (N or 1, G) waits from each window's end.")
+      .def("waiting_times", &waiting_times, "levels"_a,
+           "The (N, levels) quantiles of the wait from each window's end to the next event.")
+      .def("remember", &remember, "The (N, memory_size) states at the windows' ends.")
+      .def("describe", &describe,
+           "At the windows' ends: (chances of the components, of being alive, mean parameters).")
+      .def("counts", &counts, "edges"_a, "levels"_a, "drawing"_a,
+           "Means (N, periods) and quantiles (N, periods, levels) of the counts up to each wait in "
+           "`edges`.")
+      .def("totals", &totals, "edges"_a, "drawing"_a,
+           "Those counts summed over the sequences: their mean, and then each path's.")
+      .def("simulate", &simulate, "horizon"_a, "drawing"_a,
+           "(times, offsets) of the paths that continue each sequence.");
+  bind_gradient(predictor);
 }
 
 }  // namespace cohawkes

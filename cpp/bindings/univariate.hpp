@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "univariate/filter.hpp"
 #include "univariate/schedule.hpp"
 
 namespace cohawkes {

@@ -18,7 +18,28 @@ class Random {
     return pool_[used_++];
   }
 
+  // With mean 1 and this variance, by the method of Marsaglia and Tsang.
+  double gamma(double variance) {
+    if (variance < 1e-9) return 1;
+    const double d = 1 / variance + (variance > 1) - 1.0 / 3, c = 1 / std::sqrt(9 * d);
+    const double scale = d * variance * (variance > 1 ? std::exp(-exponential() * variance) : 1);
+    while (true) {
+      const double x = normal(), root = 1 + c * x, cube = root * root * root, slack = exponential();
+      if (root <= 0) continue;
+      const double squeeze = 0.0331 * x * x * x * x;
+      if (slack * (1 - squeeze) > squeeze || -slack < x * x / 2 + d * (1 - cube + std::log(cube)))
+        return scale * cube;
+    }
+  }
+
  private:
+  double normal() {
+    while (true) {
+      const double x = exponential();
+      if (2 * exponential() > (x - 1) * (x - 1)) return std::copysign(x, uniform() - 0.5);
+    }
+  }
+
   static constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15;
   static constexpr int kPool = 32;
 

@@ -5,18 +5,21 @@
 
 namespace cohawkes {
 
-// When look(wait).hazard, whose slope is look(wait).rate, reaches the target; or infinity. It must
-// be concave, so that Newton's method rises to the answer from below.
+// When look(wait).hazard, whose slope is look(wait).rate, reaches the target; or infinity.
+// Newton's method, kept between the waits known to be too short and too long.
 template <class Look>
 double waiting_time(Look look, double target) {
-  double wait = kSmallest;
-  for (int iteration = 0; iteration < 500; ++iteration) {
+  double wait = kSmallest, low = 0, high = kInfinity;
+  for (int iteration = 0; iteration < 500 && wait < kLargest; ++iteration) {
     const auto outlook = look(wait);
-    if (target - outlook.hazard <= 1e-11 * target) return wait;
-    wait += (target - outlook.hazard) / outlook.rate;
-    if (!(wait < kLargest)) break;
+    const double miss = target - outlook.hazard, next = wait + miss / outlook.rate;
+    (miss > 0 ? low : high) = wait;
+    if (std::abs(miss) <= 1e-11 * target || high - low <= 1e-12 * low + kSmallest) return wait;
+    wait = next > low && next < high ? next
+           : high < 4 * low          ? (low + high) / 2
+                                     : std::max(high / 4, std::sqrt(low) * std::sqrt(high));
   }
-  return kInfinity;
+  return wait < kLargest && high < kInfinity ? wait : kInfinity;
 }
 
 }  // namespace cohawkes

@@ -20,10 +20,12 @@ from .cascades.settings import Settings, allowed_pairs
 from .data.events import Events
 from .estimator.base import scale_columns
 from .estimator.summary import FitReport
+from .intensity.choice import check_parts, price
 from .intensity.layout import Parameters
+from .intensity.parts import NAMES
 from .optimize.information import standard_errors
+from .pooled.process import PooledParts, Univariate
 from .pooled.sequences import fit_sequences
-from .prediction.particles import Univariate
 from .prediction.process import Process
 
 
@@ -115,9 +117,11 @@ class Hawkes(CascadeEstimator):
 
     def standard_errors(self, events: Events) -> pd.DataFrame:
         process = self._process_for(events)
-        if not isinstance(process, Univariate):
+        if not isinstance(process, Univariate | PooledParts):
             return super().standard_errors(events)
         table = self._parameter_table().T.rename_axis("parameter").reset_index()
+        if isinstance(process, PooledParts):
+            return table.assign(standard_error=process.standard_errors(events)[0])
         hessian = backend.hessian(
             events.packed, process.baseline, process.excitation, process.decay
         )[2]
@@ -142,14 +146,28 @@ class Hawkes(CascadeEstimator):
     def _fit(
         self, events: Events, weights: Floats | None, checkpoint: Path | None
     ) -> tuple[Process, FitReport]:
-        # In bins, the plain model is exactly a cascade model with one source.
-        if events.sources is not None or events.step is not None:
+        if events.sources is not None:
             return super()._fit(events, weights, checkpoint)
         if self.mask is not None:
             raise ValueError("mask is for pairs of sources, but the events have no sources")
+        named = check_parts(self.parts, NAMES)
+        if events.step is None or named:
+            return self._fit_sequences(events, weights)
+        # In bins, the plain model is exactly a cascade model with one source.
+        plain = CascadeEstimator._fit(
+            self.clone().set_params(parts=()), events, weights, checkpoint
+        )
+        if named == ():
+            return plain
+        rival = self._fit_sequences(events, weights)
+        gain = rival[1].log_likelihood - plain[1].log_likelihood
+        return rival if gain > price(2, events.n_scored()) else plain
+
+    def _fit_sequences(self, events: Events, weights: Floats | None) -> tuple[Process, FitReport]:
         return fit_sequences(
             events,
             weights,
+            parts=self.parts,
             decay=self.decay,
             n_timescales=self.n_timescales,
             penalty=(check_number("l1", self.l1), check_number("l2", self.l2)),
@@ -160,6 +178,9 @@ class Hawkes(CascadeEstimator):
     def _headline(self) -> tuple[Any, Floats, Floats]:
         """Without sources: the baseline, and by time scale the excitation and the decay."""
         process = self.process_
+        if isinstance(process, PooledParts):
+            baseline, excitation, decay = Parameters.of(process.parameters()[0])
+            return float(baseline), excitation, decay
         if isinstance(process, Univariate):
             return process.baseline, process.excitation, process.decay
         if isinstance(process, Cascade) and process.sources is None:

@@ -9,20 +9,27 @@ from typing import Any
 from . import baselines
 from .cascades.coarse import CoarseHawkes
 from .cascades.process import Cascade
-from .data.events import Events
 from .estimator.model import Model
 from .estimator.state import State
 from .estimator.summary import FitReport, TrainingData
 from .harmless.estimator import Harmless
 from .harmless.population import Population
+from .harmless.with_parts import PopulationWithParts
 from .hawkes import Hawkes
 from .io import archive
 from .pooled.gamma_poisson import GammaRates
-from .prediction.particles import Univariate
+from .pooled.process import PooledParts, Univariate
 from .prediction.process import Process
 
 _MODELS = {model.__name__: model for model in (Hawkes, CoarseHawkes, Harmless, *baselines.MODELS)}
-_PROCESSES: tuple[type[Process], ...] = (Univariate, GammaRates, Population, Cascade)
+_PROCESSES: tuple[type[Process], ...] = (
+    Univariate,
+    PooledParts,
+    GammaRates,
+    Population,
+    PopulationWithParts,
+    Cascade,
+)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -66,11 +73,5 @@ def model_from_plain(plain: archive.Plain) -> Model[Any]:
     model._process = process.from_plain(plain["process"])
     model._report = plain["report"] and FitReport.from_plain(plain["report"])
     model._training = plain["training"] and TrainingData.from_plain(plain["training"])
-    _try_out(model)
+    model.process_.check()
     return model
-
-
-def _try_out(model: Model[Any]) -> None:
-    """Score an empty sequence, which makes the core check every parameter's shape and range."""
-    process = model.process_
-    process.total_log_likelihood(Events.blank(1, 0.0, 1.0, sources=process.source_labels()), None)

@@ -87,37 +87,64 @@ class _Posterior(Protocol[_Result]):
 posterior: _Posterior[tuple[Floats, Floats, Floats]]
 posterior_particles: _Posterior[tuple[Floats, Floats]]
 
-def event_terms(
-    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike
-) -> tuple[Floats, Floats, Floats, Floats]: ...
-def intensity(
-    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike, grid: ArrayLike
-) -> Floats: ...
-def outlook(
-    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike, wait: ArrayLike
-) -> tuple[Floats, Floats]: ...
-def waiting_times(
-    sequences: Sequences, particles: ArrayLike, log_weights: ArrayLike, levels: ArrayLike
-) -> Floats: ...
-def forecast(
-    sequences: Sequences,
-    particles: ArrayLike,
-    log_weights: ArrayLike,
-    horizon: float,
-    levels: ArrayLike,
-    n_paths: int,
-    seed: int,
-    max_events: int,
-) -> tuple[Floats, Ints]: ...
-def simulate_future(
-    sequences: Sequences,
-    particles: ArrayLike,
-    log_weights: ArrayLike,
-    horizon: ArrayLike,
-    n_paths: int,
-    seed: int,
-    max_events: int,
-) -> tuple[Floats, Ints]: ...
+# (knots, values on the left of each piece, on its right, whether it repeats)
+_Curve: TypeAlias = tuple[ArrayLike, ArrayLike, ArrayLike, bool]
+
+class Intensity:
+    def __init__(
+        self,
+        baseline: ArrayLike,
+        columns: ArrayLike,
+        *,
+        n_received: int = 0,
+        paced: ArrayLike | None = None,
+        ages: ArrayLike | None = None,
+        leaving: ArrayLike | None = None,
+        leaves: bool = True,
+        gap: _Curve | None = None,
+        shared: _Curve | None = None,
+        days: _Curve | None = None,
+        own_weight: float = 0.0,
+        day: float = 1.0,
+        midnight: float = 0.0,
+    ) -> None: ...
+    @staticmethod
+    def of_particles(particles: ArrayLike, n_sequences: int) -> Intensity: ...
+    @property
+    def memory_size(self) -> int: ...
+
+class Drawing:
+    def __init__(
+        self, n_paths: int, seed: int, max_events: int, streams: ArrayLike | None = None
+    ) -> None: ...
+
+class SequencePredictor:
+    def __init__(
+        self,
+        intensity: Intensity,
+        sequences: Sequences,
+        log_weights: ArrayLike | None = None,
+        *,
+        received: Sequences | None = None,
+        log_scale: ArrayLike | None = None,
+        memory: ArrayLike | None = None,
+        mail: SequencePredictor | None = None,
+    ) -> None: ...
+    def log_likelihoods(self, since: ArrayLike | None = None) -> Floats: ...
+    def gradient(self, weights: ArrayLike | None = None) -> dict[str, Floats]: ...
+    def event_terms(self, since: ArrayLike | None = None) -> tuple[Floats, Floats]: ...
+    def intensity(self, grid: ArrayLike) -> Floats: ...
+    def outlook(
+        self, waits: ArrayLike, drawing: Drawing | None = None
+    ) -> tuple[Floats, Floats]: ...
+    def waiting_times(self, levels: ArrayLike) -> Floats: ...
+    def remember(self) -> Floats: ...
+    def describe(self) -> tuple[Floats, Floats, Floats]: ...
+    def counts(
+        self, edges: ArrayLike, levels: ArrayLike, drawing: Drawing
+    ) -> tuple[Floats, Ints]: ...
+    def totals(self, edges: ArrayLike, drawing: Drawing) -> Floats: ...
+    def simulate(self, horizon: ArrayLike, drawing: Drawing) -> tuple[Floats, Ints]: ...
 
 class Adjacency:
     def __init__(self, n_nodes: int, tail: ArrayLike, head: ArrayLike, both_ways: bool) -> None: ...

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._options import check_count, check_number, check_values, draw_seed
-from ._core import Sequences, simulate_future
+from ._core import Sequences
+from ._particles import simulate_future
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

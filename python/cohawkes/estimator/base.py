@@ -262,10 +262,14 @@ class Estimator(ABC, Generic[P]):
             raise TypeError(
                 f"{type(self).__name__} takes no graph; use Harmless, or pass weights by keyword"
             )
-        if univariate and (events.sources is not None or events.step is not None):
+        if univariate and events.sources is not None:
             raise ValueError(
-                f"{type(self).__name__} takes events in continuous time and without sources; "
-                "drop source and step, or use Hawkes or CoarseHawkes"
+                f"{type(self).__name__} takes events without sources; "
+                "drop source, or use Hawkes or CoarseHawkes"
+            )
+        if univariate and events.step is not None and "parts" not in self.get_params():
+            raise ValueError(
+                f"{type(self).__name__} takes events in continuous time; drop step, or use Harmless or Hawkes"
             )
         if not events.n_scored():
             raise ValueError(

@@ -7,6 +7,8 @@ from functools import partial
 
 from .._options import MAX_GROUPS, check_choice, check_count, check_number, check_timescales
 from .._types import Seed
+from ..intensity.choice import check_parts
+from ..intensity.parts import NAMES
 from .adaptation import Bayes, GradientSteps
 from .mixture_model import MixtureModel
 from .recipe import Recipe
@@ -39,12 +41,16 @@ class Harmless(MixtureModel):
         nodes.
     coupling : {"learned", "shared"}
         How communities bear on identities. "shared" is the paper's: community k is identity k.
-    n_timescales : int
-        How many decays the kernel mixes. Several are common to all subjects.
+    n_timescales : int, optional
+        Fixes the number of time scales. By default the data choose it, or with ``parts=()`` it is 1.
     batch_size : int, "auto" or None
         The first mini-batch of subjects; None uses all of them throughout.
     random_state : int, optional
         Picks the batches and the start of the communities. The default is a fixed seed.
+    parts : "auto" or list of str
+        What may explain events beside excitation: "timescales", "rounding", "cycle", "age",
+        "dropout", "gap", "inbox" and "covariates". "auto" keeps those that the data support, a list
+        keeps just those named, and ``()`` is the plain model.
     decay : number or list, optional
         Fixed decays. By default they are learned.
     eta : float
@@ -86,10 +92,11 @@ class Harmless(MixtureModel):
         adaptation: str = "bayes",
         inference: str = "collapsed",
         coupling: str = "learned",
-        n_timescales: int = 1,
+        n_timescales: int | None = None,
         batch_size: int | str | None = "auto",
         random_state: Seed = None,
         *,
+        parts: str | Sequence[str] = "auto",
         decay: float | Sequence[float] | None = None,
         eta: float = 0.02,
         steps: int | None = None,
@@ -109,6 +116,7 @@ class Harmless(MixtureModel):
         self.n_timescales = n_timescales
         self.batch_size = batch_size
         self.random_state = random_state
+        self.parts = parts
         self.decay = decay
         self.eta = eta
         self.steps = steps
@@ -141,10 +149,19 @@ class Harmless(MixtureModel):
             nu=check_number("nu", self.nu, below=1e6),
         )
         bayes = partial(Bayes.of, n_points=check_count("n_points", self.n_points, 16, 2048))
+        fixed, count = check_timescales(
+            self.decay, 1 if self.n_timescales is None else self.n_timescales
+        )
+        # With parts a gradient step is taken at every event, which is a gamma belief's update.
+        spreads = {"bayes": None, "none": 0.0}
         return Recipe(
             bayes if self.adaptation == "bayes" else gradient_steps,
-            *check_timescales(self.decay, self.n_timescales),
+            fixed,
+            count,
             n_identities=n_identities,
+            parts=check_parts(self.parts, NAMES),
+            parts_spread=spreads.get(self.adaptation, self.eta * steps),
+            fixed_timescales=None if self.decay is None and self.n_timescales is None else count,
             n_communities=n_communities,
             inference=self.inference,
             coupling=self.coupling,

@@ -80,11 +80,13 @@ def _as_pooled(
         np.tile(found.pack(), (len(step.theta), 1)),
     )
     identities = Identities(theta, np.zeros((*theta.shape, theta.shape[1])))
+    return Population(*fields, none, identities), pooled_report(pooled, report)
+
+
+def pooled_report(pooled: PooledFit, report: FitReport) -> FitReport:
+    """In place of the report of a mixture that did no better."""
     note = "The subjects do not differ detectably, so every identity is the pooled fit."
-    return Population(*fields, none, identities), FitReport.of(
-        pooled.optimum,
-        recipe.tol,
-        pooled.optimum.value,
-        at_boundary=pooled.at_boundary,
-        notes=(*report.notes, note),
+    optimum, notes = pooled.optimum, (*report.notes, note)
+    return FitReport.of(
+        optimum, report.tolerance, optimum.value, at_boundary=pooled.at_boundary, notes=notes
     )

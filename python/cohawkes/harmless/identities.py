@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._types import Floats, Labels
 from ..data.events import Events
 from ..data.labels import locate
+from ..estimator.base import scale_columns
+from ..intensity.layout import Parameters
 from ..io.archive import Plain, Record
 from ..prediction.process import Process
 
@@ -76,3 +79,19 @@ class MixtureProcess(Process):
         """The first three arguments of a subclass's constructor."""
         communities = plain["communities"] and Communities.from_plain(plain["communities"])
         return plain["prior"], communities, Subjects.from_plain(plain["subjects"])
+
+
+def parameter_columns(parameters: Floats) -> dict[str, Any]:
+    """Packed parameters, a row for each subject or identity, as a table's columns."""
+    baseline, excitation, decay = Parameters.of(parameters)
+    return {
+        "baseline": baseline,
+        **scale_columns("excitation", excitation.T),
+        **scale_columns("decay", decay.T),
+    }
+
+
+def subject_columns(responsibility: Floats, parameters: Floats) -> dict[str, Any]:
+    """A table's columns: the likeliest identity, own parameters, and each identity's chance."""
+    chances = {f"responsibility_{k}": chance for k, chance in enumerate(responsibility.T)}
+    return {"identity": responsibility.argmax(axis=1), **parameter_columns(parameters), **chances}

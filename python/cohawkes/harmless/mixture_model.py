@@ -10,12 +10,12 @@ import pandas as pd
 
 from .._types import Floats
 from ..data.events import Events
-from ..estimator.base import scale_columns
 from ..estimator.model import Model
 from ..intensity.layout import Parameters
 from ..optimize.runtime import single_threaded_blas
 from .fit import fit_population
-from .identities import MixtureProcess
+from .fit_parts import fit_with_parts
+from .identities import MixtureProcess, parameter_columns
 from .recipe import Recipe
 
 
@@ -46,8 +46,9 @@ class MixtureModel(Model[MixtureProcess]):
         """
         recipe = self._recipe()
         self._check_fit_events(events, univariate=True)
+        fit = fit_population if recipe.parts == () and events.step is None else fit_with_parts
         with single_threaded_blas():
-            return self._finish_fit(events, *fit_population(recipe, events, graph, checkpoint))
+            return self._finish_fit(events, *fit(recipe, events, graph, checkpoint))
 
     @property
     def baseline_(self) -> Floats:
@@ -101,7 +102,7 @@ class MixtureModel(Model[MixtureProcess]):
                 found.membership.argmax(axis=1),
                 found.membership,
             )
-        table |= _parameter_columns(found.parameters)
+        table |= parameter_columns(found.parameters)
         table |= {
             f"{name}_{k}": x for name, values in shares.items() for k, x in enumerate(values.T)
         }
@@ -127,7 +128,7 @@ class MixtureModel(Model[MixtureProcess]):
         with single_threaded_blas():
             errors = process.standard_errors(events)
         estimates, spreads = (
-            pd.DataFrame(_parameter_columns(x)).stack() for x in (process.parameters(), errors)
+            pd.DataFrame(parameter_columns(x)).stack() for x in (process.parameters(), errors)
         )
         table = pd.DataFrame({"estimate": estimates, "standard_error": spreads})
         return table.rename_axis(["identity", "parameter"]).reset_index()
@@ -136,7 +137,7 @@ class MixtureModel(Model[MixtureProcess]):
         process = self.process_
         table = {
             "share": self.responsibility_.mean(axis=0),
-            **_parameter_columns(process.parameters()),
+            **parameter_columns(process.parameters()),
         }
         table |= process.identity_columns()
         return pd.DataFrame(table).rename_axis("identity")
@@ -144,12 +145,3 @@ class MixtureModel(Model[MixtureProcess]):
 
 def _by_scale(values: Floats) -> Floats:
     return values[:, 0] if values.shape[1] == 1 else values
-
-
-def _parameter_columns(parameters: Floats) -> dict[str, Any]:
-    baseline, excitation, decay = Parameters.of(parameters)
-    return {
-        "baseline": baseline,
-        **scale_columns("excitation", excitation.T),
-        **scale_columns("decay", decay.T),
-    }

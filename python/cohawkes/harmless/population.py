@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..prediction.process import Paths
 from .adaptation import Adaptation, Bayes, Identities, adaptation_from_plain
 from .em import Blocks
 from .errors import identity_errors
-from .identities import MixtureProcess
+from .identities import MixtureProcess, subject_columns
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Population(MixtureProcess, ParticleProcess):
         spread = self.identities.factor[:, 0, 0]
         return {"baseline_spread": spread} if self.adaptation.learns_spread else {}
 
+    def describe_subjects(self, events: Events) -> dict[str, Any]:
+        chances, _, means = self._map(events, 0.0, lambda _, one: one.describe())
+        return subject_columns(chances.reshape(len(means), len(self.prior), -1).sum(axis=2), means)
+
     def branching_ratio(self) -> float:
         return float(Parameters.of(self.parameters()).excitation.sum(axis=1).max())
 
@@ -58,7 +63,7 @@ class Population(MixtureProcess, ParticleProcess):
         if not isinstance(self.adaptation, Bayes):
             return super().log_likelihood(events, since)
         # p(future | past) = p(all) / p(past), and each side gets the points that suit it.
-        log_prior = self._log_prior(events)
+        log_prior = self.log_prior(events)
         whole = self._log_evidence(events.packed, log_prior)
         return (
             whole
@@ -69,7 +74,12 @@ class Population(MixtureProcess, ParticleProcess):
     def simulate(
         self, events: Events, horizon: Floats, n_paths: int, seed: int, max_events: int
     ) -> Paths:
-        if events.n_events or n_paths > 1 or (events.end > events.start).any():
+        if (
+            events.n_events
+            or events.memory is not None
+            or n_paths > 1
+            or (events.end > events.start).any()
+        ):
             return super().simulate(events, horizon, n_paths, seed, max_events)
         # New subjects need no posterior: their parameters are drawn from the population.
         rng, count = np.random.default_rng(seed), events.n_sequences
@@ -89,16 +99,10 @@ class Population(MixtureProcess, ParticleProcess):
         found = [self.adaptation.adapt(self.identities, view).log_evidence for view in blocks.views]
         return np.logaddexp.reduce(np.hstack(found) + log_prior.T, axis=0)
 
-    def _log_prior(self, events: Events) -> Floats:
-        return self.log_prior(events)
-
     def _cloud(self, past: backend.Sequences, log_prior: Floats) -> Cloud:
         log_weights, particles = self.adaptation.particles(self.identities, past)
         log_weights = (log_weights + log_prior[..., None]).reshape(len(past), -1)
         return particles.reshape(*log_weights.shape, -1), log_weights
-
-    def _values_per_sequence(self) -> int:
-        return self.parameters().size * (256 if self._narrows() else 8)
 
     def _narrows(self) -> bool:
         return isinstance(self.adaptation, Bayes)

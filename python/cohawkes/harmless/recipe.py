@@ -16,6 +16,12 @@ class Recipe:
     decay: Floats | None
     n_timescales: int
     n_identities: int = 1
+    # The names of the parts, or None to let the data choose.
+    parts: tuple[str, ...] | None = ()
+    # With parts: the variance of a subject's multipliers, None if it is learned; and the number of
+    # time scales, None unless a setting gives it.
+    parts_spread: float | None = None
+    fixed_timescales: int | None = None
     # None ignores the graph.
     n_communities: int | None = None
     inference: str = "collapsed"

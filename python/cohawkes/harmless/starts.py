@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import backend
 from .._types import Floats
-from ..intensity.layout import Parameters
+from ..intensity.layout import Coordinates, Parameters
 from ..intensity.scales import Scales
 from ..pooled.fit import PooledFit
 from ..pooled.gamma_poisson import fit_gamma_rates
@@ -72,21 +72,33 @@ def choose_start(loop: Alternation, em: EM, pooled: PooledFit, centre: Parameter
     return max(found, key=lambda step: step.objective).state
 
 
+def broad_posterior_means(
+    sequences: backend.Sequences, coordinates: Coordinates, centre: Parameters
+) -> Floats:
+    """Each subject's theta under a broad prior around `centre`."""
+    mean = coordinates.to_theta(centre)[None]
+    size = mean.shape[1]
+    points = standard_points(max(32, 4 * size), size)
+    first = backend.posterior(
+        sequences,
+        mean,
+        1.5 * np.eye(size)[None],
+        points,
+        decay=coordinates.fixed_decay,
+        stable=coordinates.stable,
+    )[1][0]
+    return mean + 1.5 * first
+
+
 def _clustered(loop: Alternation, em: EM, centre: Parameters) -> Mixture:
     """Identities from clusters of the subjects' posterior means, under a broad prior."""
     index, count, coordinates = loop.batches[0], em.n_identities, em.adaptation.coordinates
     mean = coordinates.to_theta(centre)[None]
-    unit = np.eye(size := mean.shape[1])
+    unit = np.eye(mean.shape[1])
     if count > 1:
-        first = backend.posterior(
-            em.sequences.take(index),
-            mean,
-            1.5 * unit[None],
-            standard_points(max(32, 4 * size), size),
-            decay=coordinates.fixed_decay,
-            stable=coordinates.stable,
-        )[1][0]
-        mean = split_clusters(mean + 1.5 * first, count)
+        mean = split_clusters(
+            broad_posterior_means(em.sequences.take(index), coordinates, centre), count
+        )
     factor = np.tile(loop.recipe.spread * unit, (count, 1, 1))
     weights = loop.network.weights()[:, index]
     mixture = Mixture(Identities(mean, factor), np.full((len(weights), count), 1 / count))

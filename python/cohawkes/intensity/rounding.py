@@ -13,6 +13,7 @@ from pandas.util import hash_array
 
 from .. import backend
 from .._types import Floats
+from ..data.clock import LARGEST_TIME
 from ..data.events import Events
 
 _SAMPLE = 20_000
@@ -35,7 +36,7 @@ class Grid(NamedTuple):
         unit or later event. A row of memory is that hash, and the time since the last event.
         """
         time, lengths, seen = events.time, events.lengths, events.lengths > 0
-        key, since = (np.zeros((len(seen), 2)) + [0, np.nan] if memory is None else memory).T
+        key, since = (np.tile([0, np.nan], (len(seen), 1)) if memory is None else memory).T
         first = events.offsets[:-1][seen]
         gaps = np.diff(time, prepend=0)
         gaps[first] = time[first] - (events.start - since)[seen]
@@ -49,25 +50,28 @@ class Grid(NamedTuple):
 
     def windows(self, events: Events) -> tuple[Floats, Floats]:
         """Starts and ends that hold whole cells; a cell of history is left out."""
-        packed = events.packed
-        history = np.flatnonzero(packed.first > packed.begin)
-        start = events.start.copy()
-        start[history] = np.maximum(
-            start[history], events.time[packed.first[history] - 1] + self.width
-        )
+        start = np.maximum(events.start, self.cells_before(events, events.start))
+        start += self.width * (events.opens_at_first & (events.lengths > 0))
         end = events.end + self.width * (events.includes_end or events.step is not None)
-        return start, np.maximum(np.maximum(end, start), self.last_cells(events))
+        last = np.where(events.lengths > 0, events.last_time + self.width, start)
+        return start, np.maximum(np.maximum(end, start), last)
 
-    def last_cells(self, events: Events) -> Floats:
-        """The end of each sequence's last occupied cell."""
-        return np.where(events.lengths > 0, events.last_time + self.width, -np.inf)
+    def cells_before(self, events: Events, time: Floats | float) -> Floats:
+        """The end of each sequence's last occupied cell that begins before `time`."""
+        whole = backend.Sequences(events.time, events.offsets, -LARGEST_TIME, LARGEST_TIME)
+        stop = whole.split(time)[0].stop
+        last = events.time.take(stop - 1, mode="clip") if events.n_events else 0.0
+        return np.where(stop > events.offsets[:-1], last + self.width, -np.inf)
 
-    def spread(self, events: Events, memory: Floats | None = None) -> backend.Sequences:
-        """The sequences in continuous time. Row `j` is still in the cell of `events.time[j]`."""
+    def times(self, events: Events, memory: Floats | None = None) -> Floats:
+        """The spread times, sorted again. Row `j` is still in the cell of `events.time[j]`."""
         owner = np.repeat(np.arange(events.n_sequences, dtype=np.int32), events.lengths)
         moved = events.time + self.offsets(events, memory)[0]
-        times = backend.sort_events(owner, events.n_sequences, moved)[0]
-        return backend.Sequences(times, events.offsets, *self.windows(events))
+        return backend.sort_events(owner, events.n_sequences, moved)[0]
+
+    def spread(self, events: Events, memory: Floats | None = None) -> backend.Sequences:
+        """The sequences in continuous time."""
+        return backend.Sequences(self.times(events, memory), events.offsets, *self.windows(events))
 
 
 def find_grid(events: Events, *, always: bool = False) -> Grid | None:

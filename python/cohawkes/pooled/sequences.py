@@ -3,36 +3,117 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from .._options import check_timescales
 from .._types import Floats
 from ..data.events import Events
 from ..estimator.summary import FitReport
-from ..prediction.particles import Univariate
+from ..intensity.choice import check_parts
+from ..intensity.layout import Parameters
+from ..intensity.objective import Objective
+from ..intensity.parts import NAMES, Kernel, Mix
+from ..intensity.selection import LEAST_GAIN, SAMPLE, Selection, choose_grid
+from ..intensity.starts import plain_start
+from ..intensity.stream import Stream
+from ..optimize.newton import Optimum
+from ..optimize.scoring import Ascent
 from ..prediction.process import Process
-from .fit import fit_pooled
+from ..prediction.with_parts import FittedParts
+from .fit import PooledFit, fit_pooled
+from .process import PooledParts, Univariate
 
 
 def fit_sequences(
     events: Events,
     weights: Floats | None,
     *,
+    parts: Any,
     decay: float | Sequence[float] | None,
     n_timescales: int | None,
     penalty: tuple[float, float],
     tol: float,
     max_iter: int,
 ) -> tuple[Process, FitReport]:
-    fixed, count = check_timescales(decay, 1 if n_timescales is None else n_timescales)
-    baseline, excitation, decays, optimum, at_boundary = fit_pooled(
-        events.packed, fixed, count, weights=weights, penalty=penalty, tol=tol, max_iter=max_iter
+    """The plain fit, unless a part is named or earns its place, or excitation does not."""
+    named, (fixed, count) = (
+        check_parts(parts, NAMES),
+        check_timescales(decay, 1 if n_timescales is None else n_timescales),
     )
-    l1, l2 = penalty
-    plain = weights is None and not (l1 or l2)
-    return Univariate(baseline, excitation, decays), FitReport.of(
-        optimum,
-        tol,
-        optimum.value + l1 * excitation.sum() + l2 / 2 * excitation @ excitation,
-        n_parameters=1 + count * (1 + (fixed is None)) if plain else None,
-        at_boundary=at_boundary,
+    grid = None if named == () else choose_grid(events, named)
+    sequences = grid.spread(events) if grid else events.packed
+    plain = fit_pooled(
+        sequences, fixed, count, weights=weights, penalty=penalty, tol=tol, max_iter=max_iter
     )
+    unpenalised = weights is None and not any(penalty)
+    if named == ():
+        return _as_plain(
+            plain, penalty, tol, 1 + count * (1 + (fixed is None)) if unpenalised else None
+        )
+
+    stream = Stream.of(events, grid, weights=weights)
+    sample = stream.sample(SAMPLE / 2)[1]
+    # In logs, what starts near 0 or at a limit could never leave it.
+    slow, *_, fast = sample.scales.decay_grid()
+    decays = np.clip(plain.decay, slow, fast) if fixed is None else fixed
+    first = Parameters(
+        np.array([max(plain.baseline, 0.01 * stream.scales.rate)]),
+        np.clip(plain.excitation, 0.01, 2)[None],
+        decays[None],
+    )
+    explicit = None if decay is None and n_timescales is None else count
+    start = plain_start(
+        sample, first, Mix.at(np.ones((1, 1))), spread=0.0, count=explicit, learned=fixed is None
+    )
+    share = sample.n_scored / stream.n_scored
+    selection = Selection(
+        Objective.of(sample, None, (penalty[0] * share, penalty[1] * share)), sample, named
+    )
+    chosen = selection.run(selection.fit(start))
+    model = chosen.point.model
+    if grid is None and not model.names():
+        if len(model[Kernel].floor):
+            return _as_plain(
+                plain, penalty, tol, 1 + count * (1 + (fixed is None)) if unpenalised else None
+            )
+        return _as_poisson(stream, tol, 1 if weights is None else None)
+
+    objective, tolerance = (
+        Objective.of(stream, None, penalty),
+        max(tol * stream.n_scored, LEAST_GAIN),
+    )
+    ascent = Ascent(objective.start(model), chosen.inverse * share)
+    history = [ascent.point.value]
+    while ascent.gain > tolerance and not ascent.stalled and len(history) <= max_iter:
+        ascent = ascent.step(objective.move)
+        history.append(ascent.point.value)
+    point = ascent.point
+    process = PooledParts(FittedParts.of(point.model, grid, stream))
+    report = FitReport.of(
+        Optimum(point.x, point.value, ascent.gain / stream.n_scored, history),
+        tolerance / stream.n_scored,
+        point.sums.log_likelihood + process.fitted.cell_total(events, weights),
+        n_parameters=round(point.n_parameters) if unpenalised else None,
+        gains={name: gain / share for name, gain in selection.gains.items()},
+    )
+    return process, report
+
+
+def _as_plain(
+    plain: PooledFit, penalty: tuple[float, float], tol: float, n_parameters: int | None
+) -> tuple[Process, FitReport]:
+    baseline, excitation, decay, optimum, at_boundary = plain
+    value = optimum.value + penalty[0] * excitation.sum() + penalty[1] / 2 * excitation @ excitation
+    return Univariate(baseline, excitation, decay), FitReport.of(
+        optimum, tol, value, n_parameters=n_parameters, at_boundary=at_boundary
+    )
+
+
+def _as_poisson(stream: Stream, tol: float, n_parameters: int | None) -> tuple[Process, FitReport]:
+    rate, count = stream.scales.rate, stream.scales.n_scored
+    value, note = count * (np.log(rate) - 1), "The events show no excitation, so it is 0."
+    optimum = Optimum(np.log([rate]), value, 0.0, [value])
+    report = FitReport.of(optimum, tol, value, n_parameters=n_parameters, notes=(note,))
+    return Univariate(rate, np.zeros(1), np.array([rate])), report

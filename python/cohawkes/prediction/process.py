@@ -26,6 +26,12 @@ class EventTerms(NamedTuple):
     log_density: Floats
     background: Floats
 
+    @classmethod
+    def of(cls, rate: Floats, hazard: Floats, background: Floats) -> EventTerms:
+        """From the intensity, and the hazard since the event before."""
+        with np.errstate(divide="ignore"):
+            return cls(rate, np.log(rate) - hazard, background)
+
 
 class Paths(NamedTuple):
     """Simulated events; path `p` of sequence `i` is group `i * n_paths + p` of `offsets`."""
@@ -74,6 +80,10 @@ class Process(ABC):
     @abstractmethod
     def log_likelihood(self, events: Events, since: float | None) -> Floats:
         """(N,) log-densities of each window from `since` on, given what came before."""
+
+    def check(self) -> None:
+        """Score an empty sequence, which makes the core check every parameter's shape and range."""
+        self.total_log_likelihood(Events.blank(1, 0.0, 1.0, sources=self.source_labels()), None)
 
     def total_log_likelihood(self, events: Events, since: float | None) -> float:
         return float(self.log_likelihood(events, since).sum())

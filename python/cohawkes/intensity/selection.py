@@ -1,0 +1,173 @@
+"""The choice of parts: each is screened by a score test, fitted, and kept if it earns its price."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..data.events import Events
+from ..optimize.scoring import Ascent
+from .choice import price
+from .objective import Objective, Point
+from .part import Intensity, Part
+from .parts import PARTS, Kernel
+from .rounding import Grid, find_grid
+from .stream import Stream
+
+# Parts are chosen on about this many events.
+SAMPLE = 80_000
+# In nats per event: a part that gains less is not worth its time or its explanation.
+_NEGLIGIBLE = 2e-4
+# In nats: no fit with parts needs to come closer than this to its optimum.
+LEAST_GAIN = 0.01
+_MOST_STEPS = 150
+
+
+def choose_grid(events: Events, named: Collection[str] | None) -> Grid | None:
+    """The grid of the part `rounding`, which `step` always has. `named` is None for "auto"."""
+    if named is None or events.step is not None:
+        return find_grid(events)
+    if "rounding" not in named:
+        return None
+    if (grid := find_grid(events, always=True)) is None:
+        raise ValueError("parts names 'rounding', but all events are at one time")
+    return grid
+
+
+@dataclass
+class Selection:
+    """`named` parts are all kept, and no others; None lets the data choose."""
+
+    objective: Objective
+    stream: Stream
+    named: Collection[str] | None
+    on_step: Callable[[str], None] = lambda _: None
+    among: tuple[type[Part], ...] = PARTS
+    # By name, the nats that each part gained when it was added.
+    gains: dict[str, float] = field(default_factory=dict)
+
+    def run(self, best: Ascent[Point]) -> Ascent[Point]:
+        """From a fitted start: add what gains most while anything does, then drop what is spare."""
+        kinds = self._kinds()
+        best = self._add_required(best, kinds)
+        while len(kinds):
+            offers = {kind: self._best_offer(kind, best.point) for kind in kinds}
+            kinds = sorted(
+                (kind for kind in kinds if offers[kind][0] > 0), key=lambda kind: -offers[kind][0]
+            )
+            screened = best
+            for kind in kinds.copy():
+                surplus, offer = (
+                    offers[kind] if best is screened else self._best_offer(kind, best.point)
+                )
+                if offer is None or surplus <= 0:
+                    continue
+                target = best.point.sums.log_likelihood + self._price(offer.point, best.point)
+                trial = self.climb(offer, target)
+                if self._surplus(trial.point, best.point) > 0:
+                    best = self._accept(kind, trial, best)
+                else:
+                    kinds.remove(kind)
+            if best is screened:
+                break
+        return self._drop_spare(best)
+
+    def climb(self, ascent: Ascent[Point], target: float = -np.inf) -> Ascent[Point]:
+        """Far enough to compare models; it gives up once the log-likelihood `target` is out of reach."""
+        tolerance, quiet = 0.05 + _NEGLIGIBLE / 20 * self.stream.n_scored, 0
+        for step in range(_MOST_STEPS):
+            hopeless = step > 2 and ascent.point.sums.log_likelihood + 10 * ascent.gain < target
+            quiet = quiet + 1 if hopeless or ascent.gain < tolerance else 0
+            if quiet > (step > 0) or ascent.stalled:
+                break
+            ascent = ascent.step(self.objective.move)
+            self.on_step(f"choosing parts: {', '.join(sorted(ascent.point.model.names()))}")
+        return ascent
+
+    def fit(self, model: Intensity) -> Ascent[Point]:
+        return self.climb(Ascent.at(self.objective.start(model)))
+
+    def _kinds(self) -> list[type[Part]]:
+        """Those that may be added. The kernel always may, up to its first column."""
+        obstacles = {kind: kind.obstacle(self.stream) for kind in self.among if kind.name}
+        possible = [kind for kind, obstacle in obstacles.items() if obstacle is None]
+        if self.named is None:
+            return possible
+        for kind, obstacle in obstacles.items():
+            if kind.name in self.named and kind.name not in {other.name for other in possible}:
+                raise ValueError(f"parts names {kind.name!r}, but {obstacle}")
+        return [kind for kind in possible if kind.name in self.named]
+
+    def _add_required(self, best: Ascent[Point], kinds: list[type[Part]]) -> Ascent[Point]:
+        def missing(kind: type[Part]) -> bool:
+            model = best.point.model
+            if kind is Kernel:
+                return len(model[Kernel].floor) < (
+                    model[Kernel].count or 1 + ("timescales" in (self.named or ()))
+                )
+            return self.named is not None and kind not in model
+
+        for kind in dict.fromkeys([Kernel, *kinds]):
+            while missing(kind) and (offer := self._best_offer(kind, best.point)[1]) is not None:
+                best = self._accept(kind, self.climb(offer), best)
+        return best
+
+    def _drop_spare(self, best: Ascent[Point]) -> Ascent[Point]:
+        """A part that came early may only have stood in for a later one."""
+        for key in list(best.point.model.parts):
+            while key in (model := best.point.model).parts:
+                simpler = [each for each in model.parts[key].removals(model) if self._allows(each)]
+                if not simpler:
+                    break
+                start = max(
+                    (self.objective.start(each) for each in simpler), key=lambda point: point.value
+                )
+                target = best.point.sums.log_likelihood - self._price(best.point, start)
+                trial = self.climb(Ascent.at(start), target)
+                if self._surplus(best.point, trial.point) > 0:
+                    break
+                best = trial
+        self.gains = {name: self.gains.get(name, 0.0) for name in best.point.model.names()}
+        return best
+
+    def _allows(self, model: Intensity) -> bool:
+        """Named parts stay, and so does the excitation beside them."""
+        if self.named is None:
+            return True
+        wanted = set(self.named) - {"rounding"} - ({"timescales"} if model[Kernel].count else set())
+        return wanted <= model.names() and len(model[Kernel].floor) > 0
+
+    def _best_offer(self, kind: type[Part], base: Point) -> tuple[float, Ascent[Point] | None]:
+        """The addition with the best score test, and by how much that passes half its price.
+
+        Half, since a test at a small value of the part sees only some of what a fit would gain.
+        """
+        best: tuple[float, Ascent[Point] | None] = -np.inf, None
+        for model in kind.additions(base.model, self.stream):
+            offer = Ascent.at(self.objective.start(model))
+            promise = offer.point.sums.log_likelihood + offer.gain - base.sums.log_likelihood
+            best = max(
+                best,
+                (promise - self._price(offer.point, base) / 2, offer),
+                key=lambda pair: pair[0],
+            )
+        return best
+
+    def _accept(self, kind: type[Part], trial: Ascent[Point], best: Ascent[Point]) -> Ascent[Point]:
+        gain = trial.point.sums.log_likelihood - best.point.sums.log_likelihood
+        self.gains[str(kind.name)] = self.gains.get(str(kind.name), 0.0) + gain
+        return trial
+
+    def _price(self, larger: Point, smaller: Point) -> float:
+        count, size = (
+            max(round(larger.n_parameters - smaller.n_parameters), 2),
+            self.stream.n_scored,
+        )
+        return price(count, size) + _NEGLIGIBLE * size
+
+    def _surplus(self, larger: Point, smaller: Point) -> float:
+        return (
+            larger.sums.log_likelihood - smaller.sums.log_likelihood - self._price(larger, smaller)
+        )

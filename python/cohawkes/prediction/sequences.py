@@ -1,0 +1,148 @@
+"""The answers of a process without sources, written once over the core's state."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from pandas.util import hash_array
+
+from .. import backend
+from .._types import Floats, Ints
+from ..data.events import Events
+from .process import Counts, EventTerms, Paths, Process, joined_gaps
+
+Predictor = backend.SequencePredictor
+# By default a forecast draws about this many paths in all, and for each sequence within these limits.
+_PATHS, _FEWEST_PATHS, _MOST_PATHS = 20_000_000, 100, 1000
+
+
+class SequenceProcess(Process):
+    """Looks forward from the windows' ends."""
+
+    @abstractmethod
+    def _at_ends(self, events: Events, horizon: float) -> Iterator[tuple[slice, Predictor]]:
+        """Predictors that know the whole windows, for consecutive blocks of the sequences."""
+
+    def source_labels(self) -> None:
+        return None
+
+    def counts(
+        self,
+        events: Events,
+        edges: Floats,
+        levels: Floats,
+        n_paths: int | None,
+        seed: int,
+        *,
+        by_sequence: bool,
+        by_source: bool,
+    ) -> Counts:
+        count = n_paths or min(max(_PATHS // events.n_sequences, _FEWEST_PATHS), _MOST_PATHS)
+        draw = _drawings(events, count, seed, backend.MAX_EVENTS)
+        if by_sequence:
+            expected, quantiles = self._map(
+                events, edges[-1], lambda rows, one: one.counts(edges, levels, draw(rows))
+            )
+            return Counts(expected[..., None], quantiles[:, :, None], None)
+        totals: Any = sum(
+            one.totals(edges, draw(rows)) for rows, one in self._at_ends(events, edges[-1])
+        )
+        return Counts(totals[:1, :, None], None, totals[1:, :, None].astype(np.int64))
+
+    def event_probability(self, events: Events, horizon: float) -> Floats:
+        return -np.expm1(-self._hazards(events, np.array([horizon]))[:, 0])
+
+    def waiting_time(self, events: Events, levels: Floats) -> Floats:
+        return self._map(events, 0.0, lambda _, one: (one.waiting_times(levels),))[0]
+
+    def simulate(
+        self, events: Events, horizon: Floats, n_paths: int, seed: int, max_events: int
+    ) -> Paths:
+        times, lengths = [], [np.zeros(1, np.int64)]
+        for rows, one in self._at_ends(events, float(horizon.max())):
+            drawn, offsets = one.simulate(
+                horizon[rows], _drawings(events, n_paths, seed, max_events)(rows)
+            )
+            times.append(drawn)
+            lengths.append(np.diff(offsets))
+            max_events -= len(drawn)
+        return Paths(_joined(times), np.cumsum(np.concatenate(lengths)), None)
+
+    def summarise(self, events: Events) -> Floats:
+        return self._map(events, 0.0, lambda _, one: (one.remember(),))[0]
+
+    def _hazards(self, events: Events, waits: Floats) -> Floats:
+        """(N, waits); received events, if they matter, are averaged over a few paths."""
+        draw = _drawings(events, 16, 0, backend.MAX_EVENTS)
+        return self._map(
+            events, waits[-1], lambda rows, one: one.outlook(waits[None], draw(rows))[:1]
+        )[0]
+
+    def _map(
+        self, events: Events, horizon: float, run: Callable[[slice, Predictor], tuple[Any, ...]]
+    ) -> list[Any]:
+        blocks = [run(rows, one) for rows, one in self._at_ends(events, horizon)]
+        return [_joined(column) for column in zip(*blocks, strict=True)]
+
+
+class FilteredProcess(SequenceProcess):
+    """Its state follows each sequence exactly, from the start of its window."""
+
+    @abstractmethod
+    def _predictor(self, events: Events, horizon: float = 0.0) -> Predictor: ...
+
+    def log_likelihood(self, events: Events, since: float | None) -> Floats:
+        return self._predictor(events).log_likelihoods(since)
+
+    def next_event_log_density(self, events: Events, times: Floats) -> Floats:
+        last = np.maximum(events.last_time, events.start)
+        hazard, rate = self._predictor(events.replace(end=last), (times - last).max()).outlook(
+            (times - last)[:, None]
+        )
+        with np.errstate(divide="ignore"):
+            return np.log(rate[:, 0]) - hazard[:, 0]
+
+    def intensity(self, events: Events, grid: Floats) -> Floats:
+        return self._predictor(events, max(grid[-1] - events.end.max(), 0)).intensity(grid)[
+            ..., None
+        ]
+
+    def event_terms(self, events: Events, since: float | None) -> EventTerms:
+        return EventTerms.of(*self._trace(events, since)[0])
+
+    def residuals(self, events: Events, since: float | None, seed: int) -> Floats:
+        terms, tail = self._trace(events, since)
+        return joined_gaps(terms[1], tail, events.offsets)
+
+    def _trace(self, events: Events, since: Any) -> tuple[Floats, Floats]:
+        """Rows of intensity, hazard and background by event, NaN if unscored; and the last hazards."""
+        found, tail = self._predictor(events).event_terms(since)
+        terms = np.full((3, events.n_events), np.nan)
+        terms[:, scored_rows(events.packed)] = found
+        return terms, tail
+
+    def _at_ends(self, events: Events, horizon: float) -> Iterator[tuple[slice, Predictor]]:
+        yield slice(None), self._predictor(events, horizon)
+
+
+def scored_rows(sequences: backend.Sequences) -> Ints:
+    counts = sequences.stop - sequences.first
+    return np.repeat(sequences.stop - np.cumsum(counts), counts) + np.arange(counts.sum())
+
+
+def _drawings(
+    events: Events, n_paths: int, seed: int, max_events: int
+) -> Callable[[slice], backend.Drawing]:
+    """A sequence's random numbers follow from its label, so its forecast is the same in any company."""
+    labels = events.sequences
+    streams = (
+        labels if labels.dtype.kind == "i" else hash_array(labels, categorize=False).view(np.int64)
+    )
+    return lambda rows: backend.Drawing(n_paths, seed, max_events, streams[rows])
+
+
+def _joined(blocks: Any) -> Any:
+    return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
