@@ -222,6 +222,11 @@ def test_a_stray_time_does_not_move_a_default_window(times, stray, edge):
     assert wide.to_frame()["time"].notna().all()
 
 
+def test_windows_by_label_are_not_taken_by_row():
+    log = pd.DataFrame({"user": [1, 0], "time": [5, 3]})
+    assert list(ch.Events(log.time, log.user, start=log.groupby("user").time.min()).start) == [3, 5]
+
+
 def test_long_tails_are_not_strays():
     for seed in range(50):
         assert len(ch.Events(np.random.default_rng(seed).lognormal(0, 2.5, 500))) == 500

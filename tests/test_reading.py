@@ -255,7 +255,9 @@ def test_spellings_of_dates(tmp_path, cell, time):
         (["20240131", "20240201", "0"], {}, "line 4.*'0'"),
         (["202312312359", "202312312399"], {}, "line 3"),
         (["20240131", "20240201", "99991231"], {}, "line 4.*9999-12-31"),
-        (["202312", "202401"], {}, "line 2.*month or a number"),
+        (["202312", "202401"], {}, "line 2.*date or a number"),
+        (["01022024", "13022024"], {}, "line 2.*date or a number"),
+        (["01.2024", "02.2024"], {}, "line 2.*date or a number"),
         (["10:00:00"], {}, "line 2.*full year"),
         (["10:00"], {"time_format": "%H:%M"}, "has no year"),
         (["2024-01-31 10:00 EST"], {}, "line 2.*time zone"),
@@ -292,6 +294,23 @@ def test_a_lone_column_of_dates_keeps_its_times_of_day(tmp_path):
         for top in ("", "when\n"):
             events = ch.read_events(write(tmp_path, top + f"{time}\n" * 30))
             assert rows(events) == [(0, pd.Timestamp("2024-01-31 10:30"))] * 30
+
+
+@pytest.mark.parametrize("day", ["5 Jan 2024", "Jan 5 2024", "January 5, 2024"])
+def test_a_lone_column_of_days_is_no_snap_file(tmp_path, day):
+    assert rows(ch.read_events(write(tmp_path, f"{day}\n"))) == [(0, pd.Timestamp("2024-01-05"))]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",a,b\na,0,1\nb,1,0\n", "is a matrix"),
+        ("from,to\na,b\nfrom,to\nc,d\n", "repeats its header"),
+    ],
+)
+def test_what_is_no_edge_list_is_refused(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        ch.read_graph(write(tmp_path, text))
 
 
 def test_a_count_is_read_or_asked_about(tmp_path):

@@ -174,7 +174,8 @@ class Log:
                 and np.ndim(edge) > 0
             )
         index = edge.index
-        if any(isinstance(one, pd.Series) and one.index.equals(index) for one in columns.values()):
+        beside = [one.index for one in columns.values() if isinstance(one, pd.Series)]
+        if any(other.names == index.names and other.equals(index) for other in beside):
             return True
         numbered = index.name is None and index.dtype.kind == "i"
         if len(edge) == len(self.time):

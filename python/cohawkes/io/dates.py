@@ -44,12 +44,13 @@ def are_compact_dates(cells: Any, numbers: Floats) -> bool:
     """Whether most of these numbers read as 20240131, with or without a time of day."""
     sample = [f"{number:.15g}" for number in numbers[:: len(numbers) // 100 + 1]]
     month, day, hour = r"(19|20)\d\d(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])", r"([01]\d|2[0-3])"
-    months, days = (
+    unclear = rf"{month}|[0-3]?\d[0-3]\d(19|20)\d\d|([1-9]|1[0-2])\.(19|20)\d\d"  # 202401, 31012024, 1.2024
+    doubtful, days = (
         2 * sum(bool(re.fullmatch(pattern, text)) for text in sample) >= len(sample)
-        for pattern in (month, rf"{month}{day}({hour}([0-5]\d){{0,2}})?")
+        for pattern in (unclear, rf"{month}{day}({hour}([0-5]\d){{0,2}})?")
     )
-    remedy = "set time_format (--time-format) to '%Y%m' or to 'number'"
-    require(cells, np.array([not months]), f"may be a month or a number; {remedy}")
+    remedy = "set time_format (--time-format) to a pattern such as '%Y%m', or to 'number'"
+    require(cells, np.array([not doubtful]), f"may be a date or a number; {remedy}")
     return days
 
 

@@ -20,8 +20,9 @@ from .._types import Bools
 BLOCK = 1 << 20
 HEAD_LINES = 200
 NUMERIC = re.compile(r"\s*[-+.]?\d")
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _LONE_DATE = re.compile(
-    r"(\S*\d\d\d\d\S*|\d+ [A-Za-z]+ \d{4}|[A-Za-z]{3,9} \d+, \d{4}) \d+:[\d:.]+( ?[AP]M)?"
+    rf"([-/.\d]{{8,10}}|(\d+ {_MONTH}|{_MONTH} \d+,?) (19|20)\d\d)( \d+:[\d:.]+( ?[AP]M)?)?"
 )
 _COMMENT = re.compile(r"^[#%]+(\s|$)")  # "#metoo" is a label
 
@@ -216,7 +217,7 @@ def _lay_out(
         if any(row) and not (sep in " \t" and _COMMENT.match(lines[n]))
     }
     width = max(statistics.multimode(map(len, rows.values())), default=0)
-    if sep == " " and _LONE_DATE.fullmatch(lines[-1]):
+    if sep in ", " and _LONE_DATE.fullmatch(lines[-1]):
         return (False, -1), rows, width, None
     # Words in a title or a comment make a header only if they fit the rows.
     headers = [

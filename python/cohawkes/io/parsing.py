@@ -36,8 +36,8 @@ class FileFormat:
     sheet: str | None = None
 
     def __post_init__(self) -> None:
-        if self.sep not in (None, "\\t") and len(self.sep or "") != 1:
-            raise ValueError(f"sep={self.sep!r} must be one character")
+        if self.sep not in (None, "\\t") and not re.fullmatch("[\x01-\x7f]", self.sep or ""):
+            raise ValueError(f"sep={self.sep!r} must be one ASCII character")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal={self.decimal!r} must be '.' or ','")
         try:

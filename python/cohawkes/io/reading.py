@@ -154,6 +154,8 @@ def read_graph(
         elif source is None or target is None:
             source, target = ((rest or [0])[0] if key is None else key for key in (source, target))
         ends = table.read(source=source, target=target)
+        if table.text and table.names in table.text.sample:
+            raise ValueError(f"{path} repeats its header among the rows; delete the repeats")
         if table.names is None and form.header is None and _may_be_header(table, *ends.values()):
             raise ValueError(
                 f"{path} opens with '{ends['source'][0]}' and '{ends['target'][0]}', which may be a "
@@ -262,12 +264,15 @@ def _default_ends(table: Table, rest: list[int]) -> Sequence[Any]:
     if named := [pair for pair in _ENDS if all(map(table.has, pair))]:
         return named[0]
     rows = table.text.sample if table.text else []
+    labels = [row[0] for row in rows if len(row) > 2 and NUMERIC.match(row[1])]
+    if len(labels) > 1 and labels == (table.names or [])[1 : len(rows) + 1]:
+        raise ValueError(f"{table.path} is a matrix; save a list with one row for each edge")
     first = [int(row[0]) for row in rows if row[0].isdecimal()]
     numbered = len(first) == len(rows) > 1 and first == sorted(set(first))
     if table.names:
         numbered |= plain(table.names[0]) in ("id", "index", "row", "edge", "edgeid")
     elif len(rows) < 10:  # a few numbers may rise by chance
-        numbered &= not NUMERIC.match(rows[0][-1])
+        numbered &= not all(map(NUMERIC.match, rows[0][:2]))
     if len(rest) < 2 or (len(rest) > 2 and rest[0] == 0 and numbered):
         raise ValueError(
             f"name the two columns of labels in {table.path} (--edge-columns); {table.describe()}"
