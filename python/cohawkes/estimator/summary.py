@@ -15,6 +15,7 @@ from ..data.events import Events
 from ..io.archive import Record
 from ..optimize.newton import Optimum
 from ..prediction.periods import coarse_tick
+from .tables import without_dust
 
 
 class FitWarning(UserWarning):
@@ -137,9 +138,9 @@ class Summary(pd.DataFrame):  # type: ignore[misc]
         return repr(self)
 
     def __repr__(self) -> str:
-        table = pd.DataFrame(self).to_string(float_format="{:.4g}".format, max_rows=60)
+        table = without_dust(self).to_string(float_format="{:.4g}".format, max_rows=60)
         return "\n".join([*self.lines, "", table])
 
     def _repr_html_(self) -> str:
-        table = pd.DataFrame(self).to_html(float_format="{:.4g}".format, max_rows=60, border=0)
+        table = without_dust(self).to_html(float_format="{:.4g}".format, max_rows=60, border=0)
         return "".join(f"<div>{html.escape(line)}</div>" for line in self.lines) + table

@@ -34,3 +34,13 @@ def long_table(keys: dict[str, Labels | None], columns: dict[str, Any]) -> pd.Da
     index = np.indices([len(labels) for labels in axes.values()]).reshape(len(axes), -1)
     table = {name: labels[rows] for (name, labels), rows in zip(axes.items(), index, strict=True)}
     return pd.DataFrame(table | {name: values.ravel() for name, values in columns.items()})
+
+
+def without_dust(table: pd.DataFrame) -> pd.DataFrame:
+    """For display: a number that differs from 0 only by rounding becomes 0."""
+    shown = pd.DataFrame(table).copy()
+    for name, column in shown.select_dtypes("floating").items():
+        # A rate may be tiny in earnest, if its unit is.
+        is_rate = str(name).startswith(("baseline", "decay", "rate"))
+        shown[name] = column.mask(column.abs() < 1e-7 * (column.abs().max() if is_rate else 1), 0.0)
+    return shown

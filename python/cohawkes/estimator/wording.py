@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from .._types import Duration
+from ..data.events import Events
 from .summary import FitReport, TrainingData
 
 # Each part's heading, and what it says of the data.
@@ -36,7 +38,7 @@ def describe_fit(report: FitReport, data: TrainingData) -> list[str]:
     """The data, the windows, the likelihood and the flags."""
     lines = [
         f"Data: {data.n_scored:,} scored events in {data.n_sequences:,} sequences; "
-        f"rates are per {data.unit.removesuffix('s') if data.unit else 'unit of time'}.",
+        f"rates are {per_unit(data.unit)}.",
         f"Windows: {data.windows}.",
         f"Log-likelihood: {report.log_likelihood:,.2f} "
         f"({report.log_likelihood / data.n_scored:.4f} per event).",
@@ -71,3 +73,40 @@ def as_probability(nats: float) -> str:
         f"{percent:.0f}" if percent >= 9.5 else f"{percent:.1f}" if percent >= 0.1 else "under 0.1"
     )
     return f"{shown}% {'more' if nats >= 0 else 'less'} probability"
+
+
+def as_percent(share: float) -> str:
+    """To the percent, but a small share is not shown as none."""
+    percent = 100 * share
+    return f"{percent:.1g}%" if 0.005 <= abs(percent) < 0.95 else f"{percent:.0f}%"
+
+
+def per_unit(unit: str | None) -> str:
+    """As in "events per day"."""
+    return f"per {unit.removesuffix('s') if unit else 'unit of time'}"
+
+
+def shows_dates(events: Events) -> bool:
+    """Whether the times are datetimes, or numbers that are plainly Unix times."""
+    clock = events.clock
+    if clock.origin is not None or clock.day is None:
+        return clock.origin is not None
+    return bool(clock.day > 24 * 60 and 10 * 365 < events.start.min() / clock.day < 200 * 365)
+
+
+def describe_length(events: Events, length: Duration, *, each: bool = False) -> str:
+    """A duration in words; with `each`, as it follows "per"."""
+    if isinstance(length, str):
+        words = {"1h": "1 hour", "1d": "1 day", "7 days": "1 week" if each else length}
+        length = words.get(length.lower(), length)
+    else:
+        clock, size = events.clock, events.clock.duration("length", length, events.end.max())
+        name = f"{'unit' if size == 1 else 'units'} of time"
+        if clock.day is not None:
+            sizes = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400}
+            name = next((name for name, n in sizes.items() if size / clock.day * n >= 1), "seconds")
+            size *= sizes[name] / clock.day
+        elif 1500 < events.start.min() < events.end.max() < 2200 and events.step == 1:
+            name = "years"
+        length = f"{size:,.6g} {name.removesuffix('s') if size == 1 else name}"
+    return length.removeprefix("1 ") if each else length

@@ -6,11 +6,14 @@ import os
 from abc import abstractmethod
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from .._types import Floats
+from .._types import Duration, Floats
 from ..data.events import Events
+from ..data.labels import locate
 from ..estimator.model import Model
+from ..estimator.segments import describe_segments
 from ..intensity.layout import Parameters
 from ..optimize.runtime import single_threaded_blas
 from .fit import fit_population
@@ -108,6 +111,32 @@ class MixtureModel(Model[MixtureProcess]):
         }
         return pd.DataFrame(table, pd.Index(found.labels, name="sequence", tupleize_cols=False))
 
+    def segments(self, events: Events, horizon: Duration | None = None) -> pd.DataFrame:
+        """The kinds of subject in plain columns: how many, how busy, and how many are still active.
+
+        A segment holds the subjects whose likeliest identity is the same, as in `subjects()`.
+
+        Parameters
+        ----------
+        events : Events
+            The subjects' past.
+        horizon : duration, optional
+            Adds `expected`, each segment's forecast total.
+
+        Returns
+        -------
+        DataFrame
+            By segment: subjects, share, events_per_year (for each subject, after its first),
+            days_since_last (the median) and still_active (the mean of `p_alive`). Where time has no
+            unit, the third and fourth are `rate` and `time_since_last`.
+        """
+        process, own, _ = self._prepare(events)
+        known = locate(process.subjects.labels, events.sequences)
+        segment = self.responsibility_.argmax(axis=1)[known]
+        if (known < 0).any():
+            segment[known < 0] = process.describe_subjects(own[known < 0])["identity"]
+        return describe_segments(self, events, segment, horizon)
+
     def standard_errors(self, events: Events) -> pd.DataFrame:
         """Of each identity's parameters, from the subjects' scores on the training events.
 
@@ -135,8 +164,9 @@ class MixtureModel(Model[MixtureProcess]):
 
     def _parameter_table(self) -> pd.DataFrame:
         process = self.process_
+        likeliest = self.responsibility_.argmax(axis=1)
         table = {
-            "share": self.responsibility_.mean(axis=0),
+            "share": np.bincount(likeliest, minlength=len(self.baseline_)) / len(likeliest),
             **parameter_columns(process.parameters()),
         }
         table |= process.identity_columns()

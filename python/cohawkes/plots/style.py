@@ -1,0 +1,96 @@
+"""What the plots share: colours, axes and labels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._types import Floats
+from ..data.events import Events
+from ..estimator.wording import shows_dates
+from ..prediction.periods import coarse_tick
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#BBB020")
+BLUE, RED, INK = COLOURS[0], COLOURS[1], "#222222"
+
+
+def require_matplotlib() -> None:
+    """Refuse at once if nothing can be drawn."""
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            "plots and reports need matplotlib: install cohawkes with its 'plot' extra"
+        ) from error
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
+    """These axes or new ones, without a frame."""
+    if ax is None:
+        require_matplotlib()
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def palette(count: int) -> Floats:
+    """(count, 3) colours."""
+    from matplotlib import colormaps, colors
+
+    if count <= len(COLOURS):
+        return colors.to_rgba_array(COLOURS[:count])[:, :3]
+    return colormaps["turbo"](np.linspace(0.05, 0.95, count))[:, :3]
+
+
+def text(label: Any, length: int = 30) -> str:
+    """A label that matplotlib will not read as mathematics."""
+    shown = str(label) if len(str(label)) <= length else f"{str(label)[: length - 1]}…"
+    return shown.replace("$", r"\$")
+
+
+def plain_numbers(axis: Any) -> None:
+    """Ticks as 0.001 and 12,000, on a linear or a logarithmic axis."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    if axis.get_scale() == "log":
+        low, high = sorted(axis.get_view_interval())
+        if high < 100 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 5 * low else "all"))
+        axis.set_minor_formatter(NullFormatter())
+    axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.8g}"))
+
+
+def along_time(events: Events, floats: Floats) -> Any:
+    """Floats as the x values of `time_axis`."""
+    return (events.clock.to_dates if shows_dates(events) else events.clock.from_floats)(floats)
+
+
+def time_axis(ax: Axes, events: Events) -> Axes:
+    """Dates in short form; whole numbers, such as years, stay whole."""
+    from matplotlib import dates, ticker
+
+    if shows_dates(events):
+        zone, calendar = events.clock.to_dates(np.zeros(1)).tz, vars(dates)
+        locator = calendar["AutoDateLocator"](zone, 3, max(5, int(1.2 * ax.bbox.width / ax.figure.dpi)))
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(calendar["ConciseDateFormatter"](locator, zone))
+        return ax
+    tick = coarse_tick(events)
+    whole = tick > 0 and tick % 1 == 0
+    ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=whole, steps=[1, 2, 5, 10]))
+    ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-4, 7))
+    years = whole and not events.clock.unit and 1500 < events.start.min() < events.end.max() < 2200
+    ax.set_xlabel("year" if years else f"time ({events.clock.unit})" if events.clock.unit else "time")
+    return ax
+
+
+def one_sequence(events: Events, sequence: Any) -> Events:
+    """This sequence, or the longest."""
+    return events[np.argmax(events.lengths)] if sequence is None else events.select([sequence])
