@@ -17,6 +17,7 @@ from cohawkes._options import memory_limit
 from cohawkes.cli import main
 from cohawkes.cli.arguments import make_parser
 from cohawkes.cli.inputs import Inputs
+from cohawkes.cli.models import new_model
 from cohawkes.cli.outputs import write_table
 from cohawkes.io.files import atomic_write
 
@@ -72,7 +73,7 @@ def test_the_flags_are_the_arguments_of_read_events():
 
 
 def test_a_flag_about_the_clock_does_not_change_the_model():
-    assert repr(inputs("log.csv --step 1").new_model()) == repr(inputs("log.csv").new_model())
+    assert repr(new_model(inputs("log.csv --step 1"))) == repr(new_model(inputs("log.csv")))
 
 
 def test_questions_about_an_edge_list_have_flags():

@@ -33,9 +33,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _say(message: str) -> None:
-    for keyword in ("drop_missing", "time_format", "max_events", "max_iter"):
-        message = message.replace(keyword, "--" + keyword.replace("_", "-"))
-    message = message.replace("set dayfirst", "set --dayfirst or --no-dayfirst").replace(
-        "set decimal", "set --decimal"
-    )
     print("cohawkes:", " ".join(message.splitlines()), file=sys.stderr)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import __version__
@@ -20,9 +21,7 @@ SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "parts": (
         "--parts",
         {
-            "type": lambda text: {"auto": "auto", "none": ()}.get(
-                text, tuple(name.strip() for name in text.split(","))
-            ),
+            "type": lambda text: text if text == "auto" else _names(text),
             "help": "auto (what the data support), none (the plain model), or a list: cycle,age",
         },
     ),
@@ -47,80 +46,138 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"cohawkes: error: {message}; see '{self.prog} --help'\n")
 
 
+def _names(text: str) -> tuple[str, ...]:
+    return () if text in ("none", "") else tuple(name.strip() for name in text.split(","))
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="cohawkes", description="Hawkes processes for collections of sequences.")
     parser.add_argument("--version", action="version", version=f"cohawkes {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def add(
-        name: str, about: str, output: str | None, *, data: bool = True
-    ) -> argparse.ArgumentParser:
+    for name, (about, add_options) in _COMMANDS.items():
         command = commands.add_parser(name, help=about, description=about)
-        if output:
-            command.add_argument("-o", "--output", metavar="FILE", help=output)
+        add_options(command)
         command.add_argument("--seed", type=int, help="for whatever is random")
-        if data:
-            add_data(command)
+        if name not in ("simulate", "demo"):
+            add_data(command, required=name not in ("forecast", "update"))
             _add_model(command)
-        return command
-
-    fit = add(
-        "fit",
-        "Fit a model, print its summary and save it.",
-        "the model (a new file named after the data)",
-    )
-    fit.add_argument("--table", metavar="FILE", help="write the table of subjects or sources")
-    fit.add_argument("--checkpoint", metavar="FILE", help="save progress here, and resume from it")
-
-    evaluate = add(
-        "evaluate",
-        "Score the model and simpler ones on held-out events.",
-        "the table (standard output)",
-    )
-    evaluate.add_argument("--split", choices=("time", "last", "sequences"), default="time")
-    evaluate.add_argument(
-        "--cut", type=number_or_text, help="the time of the cut (80%% of the way)"
-    )
-
-    forecast = add(
-        "forecast", "Forecast the counts after the end of the data.", "the table (standard output)"
-    )
-    forecast.add_argument(
-        "--horizon", type=number_or_text, required=True, help="a number, or '7 days'"
-    )
-    forecast.add_argument("--level", type=float, default=0.9, help="of the intervals (0.9)")
-
-    report = add(
-        "report", "Write one HTML page about a fit.", "the page (a new file named after the data)"
-    )
-    report.add_argument(
-        "--horizon", type=number_or_text, help="of the forecast (a twentieth of the data)"
-    )
-    for command in (fit, report):
-        command.add_argument(
-            "--bootstrap", type=int, metavar="N", help="replicates for intervals of influence"
-        )
-
-    simulate = add(
-        "simulate",
-        "Draw new sequences from a saved model.",
-        "the events (standard output)",
-        data=False,
-    )
-    simulate.add_argument("load", metavar="MODEL", help="a file written by fit")
-    simulate.add_argument("--start", type=number_or_text, default=0.0)
-    simulate.add_argument("--end", type=number_or_text, required=True)
-    simulate.add_argument("--sequences", type=int, default=1, help="how many (1)")
-    simulate.add_argument("--max-events", type=int, default=50_000_000)
-    add_exposure(simulate)
-
-    add(
-        "demo",
-        "Simulate communities of short sequences, fit them, and print held-out scores.",
-        None,
-        data=False,
-    )
     return parser
+
+
+def _fit(command: argparse.ArgumentParser) -> None:
+    _add_output(command, "the model (a new file named after the data)")
+    command.add_argument("--table", metavar="FILE", help="write the table of subjects or sources")
+    command.add_argument("--state", metavar="FILE", help="write a state, for update and forecast")
+    command.add_argument(
+        "--checkpoint", metavar="FILE", help="save progress here, and resume from it"
+    )
+    _add_influence(command)
+
+
+def _forecast(command: argparse.ArgumentParser) -> None:
+    _add_output(command, "the table (standard output)")
+    _add_periods(command, None, "none")
+    command.add_argument(
+        "--by",
+        type=_names,
+        metavar="LABELS",
+        help="the labels to keep: sequence, source, both with a comma (all), or none for the total",
+    )
+    _add_arrivals(command)
+    command.add_argument("--state", metavar="FILE", help="forecast from this state, without data")
+    command.add_argument(
+        "--only", action="append", metavar="LABEL", help="only this subject; may be repeated"
+    )
+
+
+def _evaluate(command: argparse.ArgumentParser) -> None:
+    _add_output(command, "the table (standard output)")
+    command.add_argument(
+        "--split",
+        choices=("time", "last", "sequences"),
+        default="time",
+        help="what the scores hold out (time)",
+    )
+    command.add_argument("--cut", type=number_or_text, help="the time of the cut (80%% of the way)")
+    _add_periods(command, "all the time after the cut", "a round period")
+    command.add_argument("--cuts", type=int, metavar="N", help="back-test the last N horizons")
+    _add_arrivals(command)
+    command.add_argument("--periods", metavar="FILE", help="write every forecast of the back-test")
+    _add_no_backtest(command)
+
+
+def _update(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--state", metavar="FILE", required=True, help="the state to change; with --load, a new one"
+    )
+    command.add_argument("--table", metavar="FILE", help="write the table of subjects")
+
+
+def _report(command: argparse.ArgumentParser) -> None:
+    _add_output(command, "the page (a new file named after the data)")
+    _add_periods(command, "a round one, up to a fifth of the data", "a round period")
+    command.add_argument("--title", help="of the page (the data's name)")
+    _add_no_backtest(command)
+    _add_influence(command)
+
+
+def _simulate(command: argparse.ArgumentParser) -> None:
+    _add_output(command, "the events (standard output)")
+    command.add_argument("load", metavar="MODEL", help="a file written by fit")
+    command.add_argument("--start", type=number_or_text, default=0.0)
+    command.add_argument("--end", type=number_or_text, required=True)
+    command.add_argument("--sequences", type=int, default=1, help="how many (1)")
+    command.add_argument("--max-events", type=int, default=50_000_000)
+    add_exposure(command)
+
+
+_COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
+    "fit": ("Fit a model, print its summary and save it.", _fit),
+    "forecast": ("Forecast the counts after the end of the data.", _forecast),
+    "evaluate": (
+        "Try the model and simpler ones on held-out events: scores and a back-test.",
+        _evaluate,
+    ),
+    "update": ("Add new events to a state, without fitting again.", _update),
+    "report": ("Write one HTML page: the forecast, its record and what the model found.", _report),
+    "simulate": ("Draw new sequences from a saved model.", _simulate),
+    "demo": (
+        "Simulate communities of short sequences, fit them, and print held-out scores.",
+        lambda command: None,
+    ),
+}
+
+
+def _add_output(command: argparse.ArgumentParser, what: str) -> None:
+    command.add_argument("-o", "--output", metavar="FILE", help=what)
+
+
+def _add_periods(command: argparse.ArgumentParser, horizon: str | None, every: str) -> None:
+    command.add_argument(
+        "--horizon",
+        type=number_or_text,
+        required=horizon is None,
+        help="how far to look: a number, '7 days' or '3 months'" + f" ({horizon})" * bool(horizon),
+    )
+    command.add_argument("--every", type=number_or_text, help=f"the length of a period ({every})")
+    command.add_argument("--level", type=float, default=0.9, help="of the intervals (0.9)")
+
+
+def _add_arrivals(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--arrivals", action="store_true", help="add to totals the subjects yet to arrive"
+    )
+
+
+def _add_no_backtest(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--no-backtest", dest="backtest", action="store_false", help="save the time of its fits"
+    )
+
+
+def _add_influence(command: argparse.ArgumentParser) -> None:
+    for flag, what in (("--bootstrap", "intervals"), ("--permutations", "p-values")):
+        command.add_argument(flag, type=int, metavar="N", help=f"refits for {what} of influence")
 
 
 def _add_model(command: argparse.ArgumentParser) -> None:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .. import evaluation
@@ -15,82 +13,101 @@ from ..baselines import GammaPoisson
 from ..cascades.estimator import CascadeEstimator
 from ..datasets import make_communities
 from ..estimator.model import Model
-from ..estimator.summary import FitWarning
+from ..estimator.tables import without_dust
 from ..harmless.estimator import Harmless
 from ..harmless.mixture_model import MixtureModel
 from ..hawkes import Hawkes
 from ..loading import load
-from ..plots import require_matplotlib
+from ..plots.style import require_matplotlib
+from ..reporting.outlook import Outlook
 from ..reporting.page import write_report
+from . import judging
 from .inputs import Inputs, exposure_of
+from .models import fitted_model, load_state, model_in, new_model, with_rivals
 from .outputs import check_outputs, unused_name, write_table
 
 
 def fit(options: Namespace) -> None:
     check_outputs(options)
     inputs = Inputs(options)
-    model = inputs.new_model()
-    if options.bootstrap and inputs.events.sources is None:
-        raise ValueError("--bootstrap is for rankings of sources; name a --source column")
+    model, events = new_model(inputs), inputs.events
+    _check_source_flags(inputs)
     more = {"checkpoint": options.checkpoint} if options.checkpoint else {}
-    model.fit_any(inputs.events, inputs.graph(), **more)
+    model.fit_any(events, inputs.graph(), **more)
     path = options.output or unused_name(options.data, ".cohawkes")
     model.save(path)
     summary = model.summary()
     print(f"{summary}\n\nSaved the model to {path}.")
+    if options.state:
+        model.state(events).save(options.state)
+        print(f"Saved the state to {options.state}.")
     table = _ranking(model, inputs)
     if table is not None:
-        columns = ["influence", "influence_lower", "influence_upper", "rank_lower", "rank_upper"]
-        print(
-            f"\n90% intervals:\n{table[columns].to_string(float_format='{:.4g}'.format, max_rows=60)}"
-        )
+        wanted = ("influence", "influence_lower", "influence_upper", "rank_lower", "rank_upper")
+        columns = [name for name in (*wanted, "null_influence", "p_value") if name in table]
+        shown = without_dust(table[columns]).to_string(float_format="{:.4g}".format, max_rows=60)
+        print(f"\nInfluence{', with 90% intervals' * bool(options.bootstrap)}:\n{shown}")
     if options.table:
-        table = (
-            model.subjects()
-            if isinstance(model, MixtureModel)
-            else summary
-            if table is None
-            else table
-        )
+        if table is None:
+            table = model.subjects() if isinstance(model, MixtureModel) else summary
         write_table(table.reset_index(drop=table.index.name is None), options.table)
 
 
 def evaluate(options: Namespace) -> None:
     check_outputs(options)
-    inputs = Inputs(options)
-    events = inputs.events
-    if options.split == "time":
-        split = evaluation.split_time(events, options.cut)
-    elif options.cut is not None:
-        raise ValueError("--cut needs --split time")
-    elif options.split == "last":
-        split = evaluation.split_last(events)
-    else:
-        split = evaluation.split_sequences(events, random_state=options.seed or 0)
-    table = _compare(inputs, split)
-    print(
-        f"Nats per event on {split.counts().sum():,} held-out events; gains are over the first row."
-    )
-    print(table.to_string(float_format="{:.4f}".format, na_rep=""))
-    for name in table.index[~table["converged"]]:
-        warnings.warn(f"{name} did not converge, so its score is unsure", FitWarning, stacklevel=1)
-    if options.output:
-        write_table(table.reset_index(), options.output)
+    judging.evaluate(Inputs(options))
 
 
 def forecast(options: Namespace) -> None:
+    if (options.data is None) == (options.state is None) or (options.state and options.load):
+        raise ValueError("forecast needs either a file of events, or --state")
     check_outputs(options)
-    inputs = Inputs(options)
-    horizon = inputs.events.clock.duration("horizon", options.horizon)
-    table = inputs.fitted_model().forecast(
-        inputs.events, horizon, level=options.level, random_state=options.seed or 0
-    )
+    question = {name: getattr(options, name) for name in ("every", "by", "level", "arrivals")}
+    question["random_state"] = options.seed or 0
+    if options.state:
+        state = load_state(options)
+        if options.end is not None:
+            state.update(end=options.end)
+        more = {"sequences": options.only, "exposure": exposure_of(options)}
+        table = state.forecast(options.horizon, **question, **more)
+    else:
+        inputs = Inputs(options)
+        events = inputs.events.select(options.only) if options.only else inputs.events
+        for name in ("horizon", "every"):  # before the fit, which may be long
+            if (length := getattr(options, name)) is not None:
+                events.clock.duration(name, length, events.end.max())
+        table = fitted_model(inputs).forecast(events, options.horizon, **question)
     write_table(table, options.output)
+
+
+def update(options: Namespace) -> None:
+    check_outputs(options)
+    if options.load:
+        if options.data is None or Path(options.state).exists():
+            raise ValueError(
+                "--load starts a new state, from a file of all events so far and a --state that "
+                "does not exist yet; leave it out to update a state"
+            )
+        inputs = Inputs(options)
+        state = fitted_model(inputs).state(inputs.events)
+    else:
+        state = load_state(options)
+        if options.data is None:
+            state.update(end=options.end)
+        else:
+            for name, value in state._reading_options().items():
+                setattr(options, name, getattr(options, name) or value)
+            state.update(Inputs(options).events)
+    # The state comes last: if anything fails, the same command can be run again.
+    if options.table:
+        write_table(state.subjects().reset_index(), options.table)
+    state.save(options.state)
+    print(f"Saved the state to {options.state}: {repr(state).removeprefix('<State: ')[:-1]}.")
 
 
 def simulate(options: Namespace) -> None:
     check_outputs(options)
-    events = load(options.load).simulate(
+    events = model_in(load(options.load)).simulate(
         options.end,
         options.sequences,
         start=options.start,
@@ -105,22 +122,35 @@ def report(options: Namespace) -> None:
     check_outputs(options)
     require_matplotlib()
     inputs = Inputs(options)
-    model, comparison = inputs.fitted_model(), None
+    _check_source_flags(inputs)
+    events, notes = inputs.events, inputs.notes
+    outlook = Outlook.of(events, options.horizon, options.every, options.level)
+    model, comparison, tried = fitted_model(inputs), None, None
     try:
-        comparison = _compare(inputs, evaluation.split_time(inputs.events))
+        split = evaluation.split_time(events)
+        comparison = evaluation.compare(
+            with_rivals(inputs), split, inputs.graph(split.train), n_jobs=options.jobs
+        )
     except ValueError as error:
-        inputs.notes.append(f"No held-out comparison: {error}.")
+        notes.append(f"No held-out comparison: {error}.")
+    try:
+        tried = outlook.backtest(model, inputs.graph, options.jobs) if options.backtest else None
+    except ValueError as error:
+        notes.append(f"No back-test: {error}.")
     path = options.output or unused_name(options.data, ".html")
     write_report(
         path,
         model,
-        inputs.events,
+        events,
         graph=inputs.graph(),
-        horizon=options.horizon,
+        horizon=outlook.horizon,
+        every=outlook.every,
+        level=options.level,
+        backtest=False if tried is None else tried,
         comparison=comparison,
         ranking=_ranking(model, inputs),
-        title=Path(options.data).name,
-        notes=inputs.notes,
+        title=options.title or Path(options.data).name,
+        notes=notes,
     )
     print(f"Wrote {path}.")
 
@@ -130,9 +160,8 @@ def demo(options: Namespace) -> None:
     split = evaluation.split_time(data.events)
     print(f"Simulated 4 communities, each with its own behaviour:\n{data.events}\n{data.graph}\n")
     model = Harmless(4).fit(split.train, data.graph)
-    print(
-        f"{model.summary()}\n\nNats per event on the last fifth of the time, which the fits did not see:"
-    )
+    print(f"{model.summary()}\n")
+    print("Nats per event on the last fifth of the time, which the fits did not see:")
     rivals: dict[str, Model[Any]] = {
         "pooled Hawkes": Hawkes().fit(split.train),
         "gamma-mixed Poisson": GammaPoisson().fit(split.train),
@@ -140,34 +169,25 @@ def demo(options: Namespace) -> None:
         "HARMLESS": model,
     }
     scores = pd.Series({name: split.score(rival) for name, rival in rivals.items()})
-    print(
-        pd.DataFrame({"score": scores, "gain": scores - scores.iloc[0]}).to_string(
-            float_format="{:.4f}".format
-        )
-    )
+    table = pd.DataFrame({"score": scores, "gain": scores - scores.iloc[0]})
+    print(table.to_string(float_format="{:.4f}".format))
 
 
-def _compare(inputs: Inputs, split: evaluation.Split) -> pd.DataFrame:
-    """The chosen model, after the simpler ones that it should beat."""
-    model, events = inputs.new_model(), inputs.events
-    simpler: list[Model[Any]] = [Hawkes(), GammaPoisson()] if events.step is None else [Hawkes()]
-    named = {repr(one): one for one in simpler}
-    if isinstance(model, CascadeEstimator) and events.sources is not None:
-        named = {}
-        if len(events.sources) <= 1000:  # the vanilla solver grows with their square
-            mask = np.eye(len(events.sources), dtype=bool)
-            named["self-excitation only"] = Hawkes(
-                model.decay, model.n_timescales, gate=model.gate, mask=mask
-            )
-    return evaluation.compare(
-        {**named, repr(model): model}, split, inputs.graph(split), n_jobs=inputs.options.jobs
-    )
+def _check_source_flags(inputs: Inputs) -> None:
+    for name in ("bootstrap", "permutations", "links"):
+        if getattr(inputs.options, name, None) and inputs.events.sources is None:
+            raise ValueError(f"--{name} is for rankings of sources; name a --source column")
 
 
 def _ranking(model: Model[Any], inputs: Inputs) -> pd.DataFrame | None:
-    options = inputs.options
-    if not options.bootstrap or not isinstance(model, CascadeEstimator):
+    """The ranking with the intervals and p-values that the flags ask for, if any."""
+    options, table = inputs.options, None
+    if not isinstance(model, CascadeEstimator):
         return None
-    return model.bootstrap(
-        inputs.events, options.bootstrap, n_jobs=options.jobs, random_state=options.seed or 0
-    )
+    more = {"n_jobs": options.jobs, "random_state": options.seed or 0}
+    if options.bootstrap:
+        table = model.bootstrap(inputs.events, options.bootstrap, **more)
+    if options.permutations:
+        tested = model.permutation_test(inputs.events, options.permutations, **more)
+        table = tested if table is None else table.assign(**tested[["null_influence", "p_value"]])
+    return table

@@ -30,9 +30,10 @@ def add_exposure(group: Any) -> None:
     group.add_argument("--exposure-columns", metavar="SOURCE,TIME,SIZE[,ACTIVE]")
 
 
-def add_data(command: argparse.ArgumentParser) -> None:
+def add_data(command: argparse.ArgumentParser, *, required: bool = True) -> None:
     command.add_argument(
         "data",
+        nargs=None if required else "?",
         help="a file of events (CSV, SNAP, Parquet, Excel or JSON lines), or - for standard input",
     )
     data = command.add_argument_group("data")

@@ -1,4 +1,4 @@
-"""From options to events, a graph and a model."""
+"""From options to events and a graph."""
 
 from __future__ import annotations
 
@@ -7,26 +7,17 @@ import re
 import sys
 from argparse import Namespace
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
-from ..baselines import GammaPoisson
-from ..cascades.coarse import CoarseHawkes
+from ..data.events import Events
 from ..data.exposure import Exposure
 from ..data.graph import Graph
-from ..estimator.model import Model
-from ..evaluation import Split
-from ..harmless.estimator import Harmless
-from ..hawkes import Hawkes
 from ..io.parsing import FileFormat
 from ..io.reading import exposure_in, link, read_graph, read_log
 from ..io.tables import open_table
 from ..loading import load
-from .arguments import MODELS, SETTINGS
 from .data_flags import FORMAT_OPTIONS
-
-_KINDS = dict(zip(MODELS, (Harmless, Hawkes, CoarseHawkes, GammaPoisson), strict=True))
 
 
 class Inputs:
@@ -63,39 +54,15 @@ class Inputs:
             log if "target" in log and not (options.no_graph or options.edges) else None
         )
 
-    def graph(self, split: Split | None = None) -> Graph | None:
+    def graph(self, train: Events | None = None) -> Graph | None:
         """A graph from the log itself holds only the interactions that the fit may see."""
         if (log := self._interactions) is None:
             return self._edges
         known = pd.notna(log["target"]) & (log.get("count", 1) > 0)
-        if split is not None or self.events.n_left_out:
-            known &= (split.train if split else self.events).covers(log["sequence"], log["time"])
+        if train is not None or self.events.n_left_out:
+            known &= (self.events if train is None else train).covers(log["sequence"], log["time"])
         ends = [log[role] if known.all() else log[role][known] for role in ("sequence", "target")]
         return link(ends[0], ends[1], self.options.directed)
-
-    def new_model(self) -> Model[Any]:
-        options, events = self.options, self.events
-        usual = "harmless" if events.n_sequences > 1 else "hawkes"
-        kind = options.model or ("coarse" if events.sources is not None else usual)
-        model: Model[Any] = self.saved.clone() if self.saved else _KINDS[kind]()
-        for name, (flag, _) in SETTINGS.items():
-            if (value := getattr(options, name)) is None:
-                continue
-            if name not in model.get_params():
-                raise ValueError(f"{flag} does not apply to {type(model).__name__}; see --model")
-            model.set_params(**{name: value[0] if name == "decay" and len(value) == 1 else value})
-        if "random_state" in model.get_params() and options.seed is not None:
-            model.set_params(random_state=options.seed)
-        if options.edges and not isinstance(model, Harmless):
-            raise ValueError(f"{type(model).__name__} takes no graph; use --model harmless")
-        return model
-
-    def fitted_model(self) -> Model[Any]:
-        if self.saved is None:
-            return self.new_model().fit_any(self.events, self.graph())
-        if any(getattr(self.options, name) is not None for name in SETTINGS):
-            raise ValueError("a loaded model is already fitted; leave out its settings")
-        return self.saved
 
 
 def exposure_of(options: Namespace, form: FileFormat | None = None) -> Exposure | None:

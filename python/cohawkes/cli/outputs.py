@@ -25,7 +25,9 @@ def check_outputs(options: Namespace) -> None:
     if options.command == "fit":
         given.setdefault("output", unused_name(options.data, ".cohawkes"))
     taken = {Path(given[name]).resolve() for name in _INPUTS if name in given}
-    for name in filter(given.get, ("output", "table", "checkpoint")):
+    if options.command == "forecast" and "state" in given:  # it only reads the state
+        taken.add(Path(given.pop("state")).resolve())
+    for name in filter(given.get, ("output", "state", "table", "links", "periods", "checkpoint")):
         if (target := check_writable(given[name])) in taken:
             raise ValueError(
                 f"writing {given[name]} would replace another file of this command; name a new one"
@@ -33,7 +35,7 @@ def check_outputs(options: Namespace) -> None:
         taken.add(target)
         gives_table = options.command not in ("fit", "update", "report")
         if (
-            name == "table" or (name == "output" and gives_table)
+            name in ("table", "links", "periods") or (name == "output" and gives_table)
         ) and target.suffix.lower() in _NOT_TABLES:
             raise ValueError(f"a table cannot be saved as {given[name]}; use .csv or .parquet")
 

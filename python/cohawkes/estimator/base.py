@@ -49,13 +49,16 @@ class Estimator(ABC, Generic[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         graph : Graph or None
+            For the models that take one.
         **options
             Passed on to `fit`.
 
         Returns
         -------
         Self
+            This model.
         """
         return self.fit(events, graph if self._takes_graph else None, **options)
 
@@ -88,6 +91,7 @@ class Estimator(ABC, Generic[P]):
         Returns
         -------
         Self
+            This model.
         """
         known = self.get_params()
         for name in params.keys() - known.keys():

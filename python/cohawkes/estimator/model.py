@@ -107,6 +107,7 @@ class Model(Scorer[P]):
         Returns
         -------
         State
+            It stands at the end of the windows.
 
         Examples
         --------
@@ -126,6 +127,7 @@ class Model(Scorer[P]):
         Parameters
         ----------
         events : Events
+            The past.
 
         Returns
         -------
@@ -143,7 +145,9 @@ class Model(Scorer[P]):
         Parameters
         ----------
         events : Events
+            The past.
         horizon : duration
+            How far to look: a number in the events' unit, or text such as "7 days".
         exposure : Exposure, optional
             Takes over from the events' own, for the future.
 
@@ -168,6 +172,7 @@ class Model(Scorer[P]):
         Parameters
         ----------
         events : Events
+            The past.
         levels : list of float
             The chances that it has come by then.
         exposure : Exposure, optional
@@ -202,11 +207,15 @@ class Model(Scorer[P]):
         Parameters
         ----------
         end : time
+            The end of every window.
         n_sequences : int
+            How many to draw.
         start : time
+            The start of every window.
         step : duration, optional
             By default that of the fitted events.
         exposure : Exposure, optional
+            The sizes of the sources, if the model was fitted with them.
         random_state : int, optional
             By default each call differs.
         max_events : int
@@ -264,7 +273,9 @@ class Model(Scorer[P]):
         Parameters
         ----------
         events : Events
+            The past.
         horizon : duration
+            How far to look: a number in the events' unit, or text such as "7 days".
         n_paths : int
             For each sequence.
         exposure : Exposure, optional

@@ -34,6 +34,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         since : time, optional
             Score only the events from then on, given the earlier ones.
 
@@ -60,6 +61,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         since : time, optional
             Score only the events from then on, given the earlier ones.
 
@@ -81,6 +83,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         since : time, optional
             Score only the events from then on, given the earlier ones.
 
@@ -100,6 +103,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         times : column, or mapping or Series by sequence
             One time for each of `events.sequences`, or what `Events.hold_out_last` returns.
 
@@ -132,6 +136,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         times : column of times, or int
             A number spreads that many points over the windows.
 
@@ -165,6 +170,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         since : time, optional
             Score only the events from then on, given the earlier ones.
 
@@ -191,6 +197,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         since : time, optional
             Use only the events from then on.
         random_state : int, optional
@@ -210,6 +217,7 @@ class Scorer(Estimator[P]):
         Parameters
         ----------
         events : Events
+            The events, with their windows.
         since : time, optional
             Use only the events from then on.
         random_state : int, optional

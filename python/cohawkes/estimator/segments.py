@@ -21,7 +21,8 @@ def describe_segments(
         {
             "events": scored,
             "watched": (events.end - events.start) / (365.25 * day if day else 1),
-            "quiet": np.where(events.lengths > 0, events.end - events.last_time, np.nan) / (day or 1),
+            "quiet": np.where(events.lengths > 0, events.end - events.last_time, np.nan)
+            / (day or 1),
             "alive": model.p_alive(events).to_numpy(),
         }
     )

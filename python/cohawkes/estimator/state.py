@@ -61,7 +61,10 @@ class State:
 
     @classmethod
     def of(cls, model: Model[Any], events: Events) -> Self:
-        """The same as `model.state(events)`."""
+        """The same as `model.state(events)`.
+
+        :meta private:
+        """
         process, own, _ = model._prepare_ahead(events, None)
         if own.end.min() < own.end.max():
             raise ValueError(
@@ -155,7 +158,7 @@ class State:
 
         Parameters
         ----------
-        horizon, every, by, level, arrivals, exposure, n_paths, random_state
+        horizon, every, by, level, arrivals, exposure, n_paths, random_state : optional
             As for `Model.forecast`.
         sequences : label or list of labels, optional
             Only these subjects, at a cost that does not depend on the number of others.
@@ -253,6 +256,13 @@ class State:
             f"<State: {self._rows['events'].sum():,} events in {self.n_sequences:,} sequences, "
             f"up to {self.end}>"
         )
+
+    def _reading_options(self) -> dict[str, Any]:
+        """The unit and the step with which a file of new events is to be read."""
+        clock, step = self._frame.clock, self._frame.step
+        if clock.origin is None or clock.day is None:
+            return {"unit": clock.unit, "step": step}
+        return {"step": step and pd.Timedelta(days=step / clock.day)}
 
     def _times(self, floats: Floats) -> Any:
         return caller_times(self._frame.clock, self._ratio)(floats)

@@ -58,10 +58,13 @@ def backtest(
     Parameters
     ----------
     models : model, list of models, or a mapping from name to model
+        Their settings are used; they need not be fitted.
     events : Events
+        The events, with their windows.
     cuts : list of times, or int
         A whole number takes that many horizons, one after another, up to the end of the events.
     horizon : duration
+        How far to look: a number in the events' unit, or text such as "7 days".
     every : duration, optional
         Cuts the horizon into periods, each of which is scored.
     by : str or list of str
@@ -75,6 +78,7 @@ def backtest(
     n_jobs : int, optional
         Processes for the fits, as in joblib.
     random_state : int, optional
+        Seeds the random draws.
 
     Returns
     -------

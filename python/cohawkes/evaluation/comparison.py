@@ -32,7 +32,9 @@ def compare(
     Parameters
     ----------
     models : list of models, or a mapping from name to model
+        Their settings are used; they need not be fitted.
     split : Split
+        What to train on, and what to score.
     graph : Graph, optional
         For the models that take one.
     n_jobs : int, optional
@@ -82,12 +84,17 @@ def multi_split(
     Parameters
     ----------
     methods : mapping from name to a model or a list of candidates
+        Their settings are used; they need not be fitted.
     split : Split
+        What to train on, and what to score.
     graph : Graph, optional
+        For the models that take one.
     n_splits : int
+        The number of random halvings.
     n_jobs : int, optional
         Processes for the fits, as in joblib.
     random_state : int, optional
+        Seeds the random draws.
 
     Returns
     -------
@@ -133,12 +140,14 @@ def candidates(model: Model[Any], **settings: Sequence[Any]) -> list[Model[Any]]
     Parameters
     ----------
     model : Model
+        The model whose other settings are kept.
     **settings : lists
         The values to try for each setting.
 
     Returns
     -------
     list of unfitted models
+        One for each combination.
     """
     grid = itertools.product(*settings.values())
     return [model.clone().set_params(**dict(zip(settings, values, strict=True))) for values in grid]
@@ -164,8 +173,11 @@ def select(
     Parameters
     ----------
     models : list of models
+        Their settings are used; they need not be fitted.
     events : Events
+        The events, with their windows.
     graph : Graph, optional
+        For the models that take one.
     split : Split, optional
         By default `split_time(events)`.
     n_jobs : int, optional

@@ -8,8 +8,26 @@ from .._types import Duration
 from ..data.events import Events
 from ..prediction.periods import coarse_tick
 
-_HORIZONS = ("10 minutes", "1 hour", "6 hours", "1 day", "7 days", "4 weeks", "13 weeks", "52 weeks")
-_PERIODS = ("1 second", "1 minute", "10 minutes", "1 hour", "1 day", "1 week", "4 weeks", "52 weeks")
+_HORIZONS = (
+    "10 minutes",
+    "1 hour",
+    "6 hours",
+    "1 day",
+    "7 days",
+    "4 weeks",
+    "13 weeks",
+    "52 weeks",
+)
+_PERIODS = (
+    "1 second",
+    "1 minute",
+    "10 minutes",
+    "1 hour",
+    "1 day",
+    "1 week",
+    "4 weeks",
+    "52 weeks",
+)
 _LEAST_PER_PERIOD = 10
 
 
@@ -26,11 +44,16 @@ def usual_period(events: Events, horizon: Duration) -> Duration:
     rate = events.n_events / _span(events)
     fitting = [(name, length) for name, length in _named(events, _PERIODS) if length <= whole / 2]
     for name, length in fitting:
-        if whole / length <= (170 if name == "1 hour" else 60) and rate * length >= _LEAST_PER_PERIOD:
+        if (
+            whole / length <= (170 if name == "1 hour" else 60)
+            and rate * length >= _LEAST_PER_PERIOD
+        ):
             return name
     if fitting and whole / fitting[-1][1] <= 60:
         return fitting[-1][0]
-    length = _round(max(whole / 8, min(_LEAST_PER_PERIOD / rate if rate else whole, whole / 2)), tick)
+    length = _round(
+        max(whole / 8, min(_LEAST_PER_PERIOD / rate if rate else whole, whole / 2)), tick
+    )
     return length if length < whole else horizon
 
 
@@ -50,7 +73,9 @@ def _named(events: Events, names: tuple[str, ...]) -> list[tuple[str, float]]:
         return []
     tick, lengths = coarse_tick(events), [events.clock.duration("", name) for name in names]
     pairs = zip(names, lengths, strict=True)
-    return [(name, x) for name, x in pairs if not tick or (x >= tick and (x / tick + 1e-6) % 1 < 2e-6)]
+    return [
+        (name, x) for name, x in pairs if not tick or (x >= tick and (x / tick + 1e-6) % 1 < 2e-6)
+    ]
 
 
 def _round(length: float, tick: float) -> float:

@@ -42,6 +42,7 @@ class Split:
         Returns
         -------
         array
+            One total for each, in nats.
         """
         if isinstance(self.test, Events):
             return model.sequence_scores(self.test, self.since).to_numpy()
@@ -87,10 +88,12 @@ def split_last(events: Events) -> Split:
     Parameters
     ----------
     events : Events
+        The events, with their windows.
 
     Returns
     -------
     Split
+        The training events and what follows them.
     """
     return Split(*events.hold_out_last())
 
@@ -103,13 +106,16 @@ def split_time(events: Events, at: Time = None, *, share: float = 0.8) -> Split:
     Parameters
     ----------
     events : Events
+        The events, with their windows.
     at : time, optional
+        The time of the cut.
     share : float
         Without `at`, the share of the observed time that is left for training.
 
     Returns
     -------
     Split
+        The training events and what follows them.
     """
     if at is None:
         share, first = check_number("share", share, positive=True, below=1), events.start.min()
@@ -127,12 +133,16 @@ def split_sequences(events: Events, share: float = 0.8, *, random_state: Seed = 
     Parameters
     ----------
     events : Events
+        The events, with their windows.
     share : float
+        The share of the sequences to train on.
     random_state : int, optional
+        Seeds the random draws.
 
     Returns
     -------
     Split
+        The training events and what follows them.
     """
     shuffled = np.random.default_rng(random_state).permutation(events.sequences)
     cut = round(check_number("share", share, positive=True, below=1) * len(shuffled))

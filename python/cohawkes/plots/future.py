@@ -37,16 +37,20 @@ def totals(
     Parameters
     ----------
     model : Model
+        A fitted model.
     events : Events
+        The events, with their windows.
     horizon, every, level, arrivals : optional
         As for `Model.forecast`. By default `every` is a usual period that suits the horizon.
     backtest : Backtest, optional
         From `evaluation.backtest` with the same `every`. Its first model is drawn over the past.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
 
     Examples
     --------
@@ -120,17 +124,22 @@ def forecast(
     Parameters
     ----------
     model : Model
+        A fitted model.
     events : Events
+        The events, with their windows.
     horizon : duration
+        How far to look: a number in the events' unit, or text such as "7 days".
     sequence : label, optional
         By default the longest.
     level : float
         The share of outcomes that the interval should hold.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     one, ax = one_sequence(events, sequence), axes(ax)
     end = float(one.end[0])

@@ -24,14 +24,18 @@ def ranking(table: pd.DataFrame, top: int = 25, *, ax: Axes | None = None) -> Ax
     top : int
         The number of sources shown.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     level, table = table.attrs.get("level"), table.head(top)
     ax, rows = axes(ax, (6.4, 1.5 + 0.2 * len(table))), np.arange(len(table))
-    ax.plot(table["influence"], rows, "o", color=BLUE, markersize=4, label="estimate", clip_on=False)
+    ax.plot(
+        table["influence"], rows, "o", color=BLUE, markersize=4, label="estimate", clip_on=False
+    )
     if "influence_lower" in table:
         label = f"{100 * level:g}% interval" if level else "interval"
         limits = table["influence_lower"], table["influence_upper"]
@@ -57,10 +61,12 @@ def excitation(model: CascadeEstimator, top: int = 30, *, ax: Axes | None = None
     top : int
         The number of sources shown.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     from matplotlib.colors import PowerNorm
 
@@ -86,15 +92,21 @@ def network(edges: pd.DataFrame, top: int = 40, *, ax: Axes | None = None) -> Ax
     top : int
         The number of links shown.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     ax, links = axes(ax, (6.4, 6)), edges[edges["source"] != edges["target"]]
     shown = links.nlargest(top, "excitation")
     ax.set(xlim=(-1.9, 1.9), ylim=(-1.9, 1.9), aspect="equal")
-    ax.set_title(f"The {len(shown)} strongest of {len(links):,} links" if len(shown) < len(links) else "Links")
+    ax.set_title(
+        f"The {len(shown)} strongest of {len(links):,} links"
+        if len(shown) < len(links)
+        else "Links"
+    )
     ax.set_axis_off()
     if shown.empty:
         ax.text(0, 0, "The data support no link\nbetween two sources.", ha="center", va="center")

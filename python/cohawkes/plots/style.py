@@ -78,7 +78,9 @@ def time_axis(ax: Axes, events: Events) -> Axes:
 
     if shows_dates(events):
         zone, calendar = events.clock.to_dates(np.zeros(1)).tz, vars(dates)
-        locator = calendar["AutoDateLocator"](zone, 3, max(5, int(1.2 * ax.bbox.width / ax.figure.dpi)))
+        locator = calendar["AutoDateLocator"](
+            zone, 3, max(5, int(1.2 * ax.bbox.width / ax.figure.dpi))
+        )
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(calendar["ConciseDateFormatter"](locator, zone))
         return ax
@@ -87,7 +89,9 @@ def time_axis(ax: Axes, events: Events) -> Axes:
     ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=whole, steps=[1, 2, 5, 10]))
     ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-4, 7))
     years = whole and not events.clock.unit and 1500 < events.start.min() < events.end.max() < 2200
-    ax.set_xlabel("year" if years else f"time ({events.clock.unit})" if events.clock.unit else "time")
+    ax.set_xlabel(
+        "year" if years else f"time ({events.clock.unit})" if events.clock.unit else "time"
+    )
     return ax
 
 

@@ -29,11 +29,14 @@ def identities(model: MixtureModel, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : Harmless
+        A fitted model.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     ax, subjects = axes(ax), model.process_.subjects
     segment, own = subjects.responsibility.argmax(axis=1), Parameters.of(subjects.parameters)
@@ -70,10 +73,12 @@ def graph(
     membership : array, optional
         Replaces the model's; it has a row for each node of the graph.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     ax, communities = axes(ax, (6.4, 5.4)), model.process_.communities
     if communities is None:

@@ -14,7 +14,17 @@ from ..estimator.model import Model
 from ..estimator.wording import PARTS, describe_stop, per_unit
 from ..harmless.mixture_model import MixtureModel
 from ..intensity.layout import Parameters
-from .style import BLUE, INK, along_time, axes, one_sequence, palette, plain_numbers, text, time_axis
+from .style import (
+    BLUE,
+    INK,
+    along_time,
+    axes,
+    one_sequence,
+    palette,
+    plain_numbers,
+    text,
+    time_axis,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,14 +41,18 @@ def intensity(
     Parameters
     ----------
     model : Model
+        A fitted model.
     events : Events
+        The events, with their windows.
     sequence : label, optional
         By default the longest. Rates are summed over sources.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     one, ax = one_sequence(events, sequence), axes(ax)
     grid = np.linspace(one.start[0], one.end[0], 1500)
@@ -49,12 +63,16 @@ def intensity(
     table = model.intensity(one, one.clock.from_floats(grid))
     rate = table.groupby("time")["intensity"].sum(min_count=1)
     x, steps = along_time(one, one.clock.to_floats("time", rate.index)), one.step is not None
-    ax.plot(x, rate, color=BLUE, lw=0.9, drawstyle="steps-mid" if steps else "default", label="rate")
+    ax.plot(
+        x, rate, color=BLUE, lw=0.9, drawstyle="steps-mid" if steps else "default", label="rate"
+    )
     marks = along_time(one, one.time[:: 1 + one.n_events // 3000])
     low = np.full(len(marks), 0.02)
-    ax.plot(marks, low, "|", color=INK, alpha=0.5, transform=ax.get_xaxis_transform(), label="event")
+    ax.plot(
+        marks, low, "|", color=INK, alpha=0.5, transform=ax.get_xaxis_transform(), label="event"
+    )
     if rate.max() > 50 * rate.median() > 0:
-        ax.set_yscale("log")
+        ax.set(yscale="log", ylim=(None, 5 * rate.max()))
     else:
         ax.set_ylim(-0.06 * rate.max(), 1.2 * rate.max())
     plain_numbers(ax.yaxis)
@@ -73,20 +91,21 @@ def kernel(model: Model[Any], *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : Model
+        A fitted model.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     masses, decays = kernels_of(model)
     if not (matters := masses > 1e-3 * masses.max()).any():
         raise ValueError("the model has no excitation, so there is no kernel to draw")
     ax, slow, fast = axes(ax), decays[matters].min(), decays[matters].max()
-    if wide := fast > 15 * slow:
-        delay = np.geomspace(0.1 / fast, 5 / slow, 400)
-    else:
-        delay = np.linspace(0, 4 / slow, 400)
+    wide = fast > 15 * slow
+    delay = np.geomspace(0.1 / fast, 5 / slow, 400) if wide else np.linspace(0, 4 / slow, 400)
     rates = (np.exp(-delay[:, None, None] * decays) * decays * masses).sum(axis=2)
     for k, colour in enumerate(palette(len(masses))):
         if matters[k].any():
@@ -128,16 +147,23 @@ def part(model: Model[Any], name: str, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : Model
+        A fitted model.
     name : str
         One of `model.parts_`. `model.part_table(name)` has the numbers.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     table, ax = model.part_table(name).select_dtypes("number"), axes(ax)
-    if table.index.dtype.kind in "iuf" and len(table) > 2 and table.index.name not in ("source", "identity"):
+    if (
+        table.index.dtype.kind in "iuf"
+        and len(table) > 2
+        and table.index.name not in ("source", "identity")
+    ):
         _curves(ax, table)
     else:
         _bars(ax, table.head(_MAX_BARS))
@@ -150,7 +176,9 @@ def part(model: Model[Any], name: str, *, ax: Axes | None = None) -> Axes:
 def _curves(ax: Axes, table: pd.DataFrame) -> None:
     x, name = table.index.to_numpy(float), str(table.index.name)
     for colour, (column, values) in zip(palette(table.shape[1]), table.items(), strict=True):
-        ax.plot(x, values, "o-" if len(x) <= 16 else "-", ms=4, color=colour, label=text(column, 45))
+        ax.plot(
+            x, values, "o-" if len(x) <= 16 else "-", ms=4, color=colour, label=text(column, 45)
+        )
     ax.set(xlabel=text(name, 60), ylabel=text(table.columns[0], 45) if table.shape[1] == 1 else "")
     if table.min(axis=None) >= 0:
         ax.set_ylim(0, table.max(axis=None) * (1.05 + 0.07 * table.shape[1]) or 1)
@@ -185,14 +213,18 @@ def qq(model: Model[Any], events: Events, since: Time = None, *, ax: Axes | None
     Parameters
     ----------
     model : Model
+        A fitted model.
     events : Events
+        The events, with their windows.
     since : time, optional
         Use only the events from then on.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     residuals, ax = np.sort(model.residuals(events, since)), axes(ax)
     n = len(residuals)
@@ -218,11 +250,14 @@ def convergence(model: Model[Any], *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : Model
+        A fitted model.
     ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     from matplotlib.ticker import MaxNLocator
 

@@ -30,10 +30,15 @@ def bounds_of_sums(
     totals: Floats | Ints, variance: Floats, levels: Floats, rng: np.random.Generator
 ) -> Ints:
     """(periods, M or 1, levels) quantiles of the paths, each scaled by a gamma factor of mean 1."""
-    variance = np.maximum(variance, 1e-12)
+    from scipy.special import ndtri
+
     # With few paths, each meets several factors, so that the factor's tails are well drawn.
     copies = int(np.clip(2e6 // totals.size, 1, -(-4000 // len(totals))))
-    factors = rng.gamma(1 / variance, variance, (copies, *totals.shape))
+    count = copies * len(totals)
+    # Wilson and Hilferty's cube. All periods share the draws, which keeps a band smooth.
+    normal = ndtri((rng.permutation(count) + 0.5) / count).reshape(copies, -1, 1, 1)
+    variance = np.minimum(variance, 3)
+    factors = np.maximum(1 - variance / 9 + normal * np.sqrt(variance) / 3, 0) ** 3
     scaled = np.rint(totals * factors).reshape(-1, *totals.shape[1:])
     bounds = np.quantile(scaled, levels, axis=0, method="inverted_cdf")
     return np.moveaxis(bounds, 0, -1).astype(np.int64)

@@ -44,7 +44,9 @@ def segments(model: MixtureModel, outlook: Outlook, graph: Any) -> list[str]:
     ]
 
 
-def leaders(model: CascadeEstimator, ranking: pd.DataFrame | None, edges: pd.DataFrame | None) -> list[str]:
+def leaders(
+    model: CascadeEstimator, ranking: pd.DataFrame | None, edges: pd.DataFrame | None
+) -> list[str]:
     """The ranking of the sources, and the network."""
     ranking = model.ranking() if ranking is None else ranking
     first = ranking.iloc[0]
@@ -54,7 +56,9 @@ def leaders(model: CascadeEstimator, ranking: pd.DataFrame | None, edges: pd.Dat
             f"{ranking.index[0]} leads: each of its events is followed by "
             f"{markup.number(first['influence'])} more in other sources. That number is a source's influence."
         )
-    second = partial(plots.excitation, model, 20) if edges is None else partial(plots.network, edges)
+    second = (
+        partial(plots.excitation, model, 20) if edges is None else partial(plots.network, edges)
+    )
     parts = [
         markup.tag("h2", "Who leads whom"),
         markup.tag("p", words),
@@ -91,7 +95,12 @@ def findings(model: Model[Any]) -> list[str]:
             tables.append(markup.folded(heading, markup.table(table)))
     if not model.parts_ and draws:
         lines.append("Events come at a steady rate, and each makes others more likely for a while.")
-    return [markup.tag("h2", "What the model found"), markup.items(lines), markup.figures(*draws), *tables]
+    return [
+        markup.tag("h2", "What the model found"),
+        markup.items(lines),
+        markup.figures(*draws),
+        *tables,
+    ]
 
 
 def fit_warnings(model: Model[Any]) -> list[str]:
@@ -111,7 +120,10 @@ def checks(model: Model[Any], events: Events, comparison: pd.DataFrame | None) -
         f"(Kolmogorov-Smirnov test on {test.n_residuals:,} gaps: distance {test.statistic:.3f}, "
         f"{'p under 0.001' if test.pvalue < 0.001 else f'p = {test.pvalue:.3f}'}.)"
     )
-    verdict = markup.tag("p", f"The model passes the check of fit: the gaps between events are as it expects. {facts}")
+    verdict = markup.tag(
+        "p",
+        f"The model passes the check of fit: the gaps between events are as it expects. {facts}",
+    )
     if test.pvalue < 0.01:
         size = (
             "The misfit is small, and shows only because there are many events."
@@ -132,7 +144,10 @@ def checks(model: Model[Any], events: Events, comparison: pd.DataFrame | None) -
             f"{as_probability(last['gain'])} than {first} did. Scores are in nats per event."
         ).replace("times the probability than", "times the probability that")
         formats = dict.fromkeys(("score", "gain", "standard_error"), "{:.3f}".format)
-        parts += [markup.tag("p", words), markup.table(comparison.drop(columns="converged", errors="ignore"), formats)]
+        parts += [
+            markup.tag("p", words),
+            markup.table(comparison.drop(columns="converged", errors="ignore"), formats),
+        ]
     details = [markup.items(list(summary.lines)), markup.table(summary, {"share": as_percent})]
     details.append(markup.tag("p", f"Baselines and decays are {per_unit(model.unit_)}.", "note"))
     return [*parts, markup.folded("The model and its parameters", *details)]
@@ -140,4 +155,8 @@ def checks(model: Model[Any], events: Events, comparison: pd.DataFrame | None) -
 
 def _level_note(table: pd.DataFrame) -> str:
     level = table.attrs.get("level")
-    return markup.tag("p", f"Lower and upper bound a {100 * level:g}% interval.", "note") if level else ""
+    return (
+        markup.tag("p", f"Lower and upper bound a {100 * level:g}% interval.", "note")
+        if level
+        else ""
+    )

@@ -74,18 +74,25 @@ class Outlook:
         by_sequence = ask(by="sequence") if events.n_sequences > 1 else None
         if self.arrivals and by_sequence is not None:
             new = _about(max(total["expected"] - by_sequence["expected"].sum(), 0))
-            who = "subjects that have not yet appeared" if events.sources is None else "new cascades"
-            parts.append(markup.tag("p", f"About {new} of them come from {who}, at the recent rate of arrivals."))
+            who = (
+                "subjects that have not yet appeared" if events.sources is None else "new cascades"
+            )
+            words = f"About {new} of them come from {who}, at the recent rate of arrivals."
+            parts[0] += markup.tag("p", words)
         if tried is not None:
             parts += [markup.tag("p", text, "warning") for text in backtest_warnings(tried)]
         bounds = {"lower": f"{level} from", "upper": f"{level} to"}
         details = []
         if together:
             periods = ask(self.every, by=(), arrivals=self.arrivals)
-            parts.append(markup.wide_figure(partial(draw_totals, periods, events, self.every, tried)))
+            parts.append(
+                markup.wide_figure(partial(draw_totals, periods, events, self.every, tried))
+            )
             shown = periods.drop(columns="end").rename(columns=bounds)
             period = describe_length(events, self.every, each=True)
-            details.append(markup.folded(f"The forecast per {period}", markup.table(shown, {"start": date})))
+            details.append(
+                markup.folded(f"The forecast per {period}", markup.table(shown, {"start": date}))
+            )
         if by_sequence is not None:
             top = by_sequence.nlargest(_TOP, "expected").drop(columns=["start", "end"])
             heading = f"The {len(top)} sequences with the most events to come"
@@ -118,7 +125,9 @@ def backtest_warnings(tried: Backtest, name: str | None = None) -> list[str]:
     own, rules = tried.loc[name], tried[tried["coverage"].isna()]["mean_absolute_error"]
     count, level = np.count_nonzero(tried.periods["model"] == name), tried.attrs["level"]
     found = []
-    if abs(own["expected"] - own["actual"]) > max(_TOLERABLE_BIAS * own["actual"], 3 * own["expected"] ** 0.5):
+    if abs(own["expected"] - own["actual"]) > max(
+        _TOLERABLE_BIAS * own["actual"], 3 * own["expected"] ** 0.5
+    ):
         side = f"{abs(own['bias']):.0%} too {'high' if own['bias'] > 0 else 'low'}"
         side = side if own["actual"] else f"{own['expected']:,.0f}, though nothing happened"
         found.append(f"In the back-test, the forecast total was {side}.")
@@ -128,7 +137,9 @@ def backtest_warnings(tried: Backtest, name: str | None = None) -> list[str]:
             "the periods, so they are too narrow."
         )
     if len(rules) and rules.min() < 0.85 * own["mean_absolute_error"]:
-        found.append(f"In the back-test, a rule of thumb ({rules.idxmin()}) missed by less than the model.")
+        found.append(
+            f"In the back-test, a rule of thumb ({rules.idxmin()}) missed by less than the model."
+        )
     return found
 
 
@@ -138,7 +149,9 @@ def show_time(events: Events) -> Callable[[Any], str]:
     def show(time: Any) -> str:
         if not shows_dates(events):
             return f"{time:.10g}" if abs(time) >= 1e4 else f"{time:.6g}"
-        date = events.clock.to_dates(np.array([events.clock.to_float("time", time)]))[0].round("s", True)
+        date = events.clock.to_dates(np.array([events.clock.to_float("time", time)]))[0].round(
+            "s", True
+        )
         return f"{date.day} {date:%b %Y}" + ("" if date == date.normalize() else f", {date:%H:%M}")
 
     return show

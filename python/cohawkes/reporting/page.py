@@ -47,7 +47,9 @@ def write_report(
     path : str or path
         An earlier file there survives any failure.
     model : Model
+        A fitted model.
     events : Events
+        The events, with their windows.
     graph : Graph, optional
         The graph that the model was fitted with.
     horizon, every : duration, optional
@@ -77,7 +79,9 @@ def write_report(
     require_matplotlib()
     check_writable(path)
     model._prepare_ahead(events, None)
-    outlook = Outlook.of(events, horizon, every, check_number("level", level, positive=True, below=1))
+    outlook = Outlook.of(
+        events, horizon, every, check_number("level", level, positive=True, below=1)
+    )
     notes, tried = list(notes), backtest if isinstance(backtest, Backtest) else None
     if backtest is True and model._report is not None:
         try:
@@ -89,7 +93,10 @@ def write_report(
         answer = outlook.sections(model, tried)
     except ValueError as error:
         answer = [markup.tag("p", f"No forecast: {error}.", "warning")]
-    parts += [answer[0], *(markup.tag("p", text, "warning") for text in findings.fit_warnings(model))]
+    parts += [
+        answer[0],
+        *(markup.tag("p", text, "warning") for text in findings.fit_warnings(model)),
+    ]
     parts += answer[1:]
     if isinstance(model, MixtureModel) and len(model.baseline_) > 1:
         parts += findings.segments(model, outlook, graph)
