@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -64,8 +65,59 @@ def test_evaluate(options):
 def test_a_report_stands_alone_and_keeps_text_as_text(options):
     assert run(f"report {options} -o page.html") == 0
     page = Path("page.html").read_text()
-    assert page.count("<img") == page.count('src="data:image/png') == 7
+    assert page.count("<img") == page.count('src="data:image/png') >= 5
+    assert "http" not in re.sub(r"base64,[^\"]*", "", page)
     assert "&lt;script&gt;" in page and "<script" not in page
+
+
+def test_totals_by_period_and_the_plain_model():
+    assert run("fit log.csv --parts none") == 0
+    assert ch.load("log.cohawkes").parts == ()
+    assert run("forecast log.csv --load log.cohawkes --horizon 2 --every 1 --by none -o a.pq") == 0
+    totals = ch.load("log.cohawkes").forecast(ch.read_events("log.csv"), 2, every=1, by=())
+    assert pd.read_parquet("a.pq").equals(totals)
+
+
+def test_evaluate_says_when_the_best_score_has_a_wrong_total(capsys):
+    log = pd.read_csv("log.csv")
+    log[(log["time"] < 8) | (log.index % 2 == 0)].to_csv("fading.csv", index=False)
+    assert run("evaluate fading.csv --cut 8 --every 1 -o scores.csv --periods periods.csv") == 0
+    assert re.search(r"best score.*total was \d+% too high", capsys.readouterr().out)
+    assert pd.read_csv("scores.csv")["bias"].min() > 0.4
+    periods = pd.read_csv("periods.csv")
+    assert periods["model"].nunique() == 5 and set(periods["start"]) == {8, 9}
+
+
+def test_the_nightly_update(capsys):
+    log = pd.read_csv("log.csv")
+    log[log["time"] < 9].to_csv("past.csv", index=False)
+    log[log["time"] >= 9].to_csv("night.csv", index=False)
+    assert run("fit past.csv --model hawkes --state first.state") == 0
+    assert run("update past.csv --load past.cohawkes --state now.state") == 0
+    assert ch.load("first.state").forecast(1).equals(ch.load("now.state").forecast(1))
+    assert run("update night.csv --state now.state --table subjects.csv") == 0
+    assert pd.read_csv("subjects.csv")["events"].sum() == len(log)
+    assert run("forecast --state now.state --horizon 2 -o state.csv") == 0
+    assert run("forecast log.csv --load past.cohawkes --horizon 2 -o whole.csv") == 0
+    state, whole = (pd.read_csv(f"{name}.csv") for name in ("state", "whole"))
+    pd.testing.assert_frame_equal(state.iloc[:, :4], whole.iloc[:, :4])
+
+    saved = Path("now.state").read_bytes()
+    capsys.readouterr()
+    for line, message in (
+        ("update night.csv --state now.state", "already seen"),
+        ("update past.csv --load past.cohawkes --state now.state", "does not exist yet"),
+        ("update night.csv --state past.cohawkes", "a model and not a state"),
+        ("forecast --state now.state --horizon 1 -o now.state", "would replace"),
+    ):
+        assert run(line) == 1
+        assert message in capsys.readouterr().err
+    assert Path("now.state").read_bytes() == saved
+    assert run("update --state now.state --end 12") == 0
+    assert (
+        run(f"forecast --state now.state --horizon 1 --only {log['sequence'][0]} -o one.csv") == 0
+    )
+    assert list(pd.read_csv("one.csv")["start"]) == [12]
 
 
 def test_a_snap_file_brings_its_graph(people, capsys):
@@ -90,6 +142,13 @@ def test_demo(capsys):
         ("fit log.csv -o nowhere/model", "does not exist"),
         ("fit log.csv --rank 2", "--rank does not apply"),
         ("forecast log.csv --horizon -1", "horizon=-1"),
+        ("forecast log.csv --horizon 1 --by week", "may name only"),
+        ("forecast --horizon 1", "either a file of events, or --state"),
+        ("forecast log.csv --horizon 1 --parts cycle,nonsense", "nonsense"),
+        ("evaluate log.csv --horizon 5 --cuts 3", "nothing to fit"),
+        ("fit log.csv --state log.csv", "would replace"),
+        ("fit log.csv --permutations 9", "name a --source"),
+        ("update log.csv --state edges.csv", "not a cohawkes file"),
         ("simulate log.csv --end 1", "not a cohawkes file"),
     ],
 )

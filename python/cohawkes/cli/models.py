@@ -9,7 +9,6 @@ import numpy as np
 
 from ..baselines import GammaPoisson
 from ..cascades.coarse import CoarseHawkes
-from ..cascades.estimator import CascadeEstimator
 from ..estimator.model import Model
 from ..estimator.state import State
 from ..harmless.estimator import Harmless
@@ -52,7 +51,7 @@ def with_rivals(inputs: Inputs) -> dict[str, Model[Any]]:
     """The chosen model, after the simpler ones that it should beat."""
     model, events = new_model(inputs), inputs.events
     named: dict[str, Model[Any]] = {}
-    if isinstance(model, CascadeEstimator) and events.sources is not None:
+    if isinstance(model, Hawkes | CoarseHawkes) and events.sources is not None:
         if len(events.sources) <= 1000:  # the vanilla solver grows with their square
             mask = np.eye(len(events.sources), dtype=bool)
             named["self-excitation only"] = Hawkes(

@@ -294,11 +294,10 @@ class Estimator(ABC, Generic[P]):
 
     def _complaints(self) -> list[str]:
         """Why the fit should not be trusted as it stands."""
-        rounding = [self._training.rounding] if self._training and self._training.rounding else []
         report = self.report_
         # A stall within a thousandth of a nat per event changes no answer; the summary names it.
         harmless = report.converged or (report.stalled and report.optimality < 1e-3)
-        return rounding + ([] if harmless else [describe_stop(report)])
+        return [] if harmless else [describe_stop(report)]
 
     def _information_criterion(self, *, bayesian: bool) -> float:
         report = self.report_

@@ -46,10 +46,12 @@ class State:
     `model.state(events)` makes one, and `cohawkes.load` opens a saved one. The model's parameters
     stay as they were fitted, so refit now and then.
 
-    Attributes
+    Parameters
     ----------
     model : Model
-        A copy of the fitted model.
+        A copy of the fitted model, which stays available as `state.model`.
+    frame, rows, at, swings : internal
+        What `model.state` or `load` worked out; do not call this constructor yourself.
     """
 
     def __init__(

@@ -49,7 +49,10 @@ class FitReport(Record):
     def of(
         cls, optimum: Optimum, tolerance: float, log_likelihood: float, **more: Any
     ) -> FitReport:
-        """From an optimum whose optimality is per event."""
+        """From an optimum whose optimality is per event.
+
+        :meta private:
+        """
         optimality, history = float(optimum.optimality), np.array(optimum.history)
         converged = optimality <= tolerance
         return cls(
@@ -67,7 +70,6 @@ class TrainingData(Record):
     unit: str | None
     step: float | None
     has_exposure: bool
-    rounding: str | None
     # Files of format 1 lack the rest.
     zone: str | None = None
     # The windows' common end; where there is a unit, counted from 1970.
@@ -85,7 +87,6 @@ class TrainingData(Record):
             events.clock.unit,
             events.step,
             events.exposure is not None,
-            _describe_rounding(events),
             cls.zone_of(clock),
             end + cls.epoch_of(clock) if events.end.min() == end else None,
             end - float(events.start.min()),
@@ -101,29 +102,6 @@ class TrainingData(Record):
     def epoch_of(clock: Clock) -> float:
         """A clock's 0, counted from 1970 in its unit."""
         return 0.0 if clock.origin is None else clock.origin.timestamp() / 86400 * (clock.day or 0)
-
-
-def _describe_rounding(events: Events) -> str | None:
-    """A complaint if times that look like bins were given as continuous time."""
-    if events.step is not None or events.n_events - events.n_sequences < 20:
-        return None
-    tied = events.time[1:] == events.time[:-1]
-    between = events.offsets[(events.offsets > 0) & (events.offsets < events.n_events)] - 1
-    tied[between] = False
-    share = np.count_nonzero(tied) / (events.n_events - events.n_sequences)
-    if share < 0.05:
-        return None
-    gaps = np.diff(np.unique(events.time[:: max(1, events.n_events // 100_000)]))
-    # Calendar months and years are uneven, so the grid is only roughly regular.
-    if not len(gaps) or np.median(gaps) > 2.5 * gaps.min():
-        return None
-    step = events.clock.show_duration(gaps.min())
-    return (
-        f"The times are rounded: {share:.0%} of events tie with the one before, on a grid of about "
-        f"{step}. In continuous time ties cannot excite each other and the fit is wrong; "
-        f"pass step={step} to Events for the discrete-time Hawkes and CoarseHawkes, or use "
-        "finer times."
-    )
 
 
 class Summary(pd.DataFrame):  # type: ignore[misc]

@@ -46,7 +46,7 @@ def describe_fit(report: FitReport, data: TrainingData) -> list[str]:
     ]
     if report.at_boundary:
         lines.append(f"At a boundary: {', '.join(report.at_boundary)}.")
-    return [*lines, *report.notes, *([data.rounding] if data.rounding else [])]
+    return [*lines, *report.notes]
 
 
 def describe_parts(

@@ -3,12 +3,12 @@
 Fits run through joblib: pass `n_jobs`, or call inside `joblib.parallel_config(backend="dask")`.
 """
 
-from .backtesting import Backtest, backtest
+from .backtesting import Backtest as Backtest
+from .backtesting import backtest
 from .comparison import Selection, candidates, compare, multi_split, select
 from .splits import Split, split_last, split_sequences, split_time
 
 __all__ = [
-    "Backtest",
     "Selection",
     "Split",
     "backtest",

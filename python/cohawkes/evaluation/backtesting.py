@@ -22,14 +22,7 @@ from .rivals import Models, fit_copy, name_models, pass_on
 
 
 class Backtest(pd.DataFrame):  # type: ignore[misc]
-    """The table of `backtest`, with a row for each model and each rule of thumb.
-
-    Attributes
-    ----------
-    periods : DataFrame
-        Every forecast made: model, cut, [sequence,] [source,] start, end, expected, lower, upper,
-        actual.
-    """
+    """The table of `backtest`, which carries every forecast made as `periods`."""
 
     _metadata: ClassVar[list[str]] = ["periods"]
     periods: pd.DataFrame
@@ -82,10 +75,11 @@ def backtest(
 
     Returns
     -------
-    Backtest
-        A DataFrame by model. `expected` and `actual` are totals over all cuts, and `bias` is
+    DataFrame
+        By model. `expected` and `actual` are totals over all cuts, and `bias` is
         expected / actual - 1. `mean_absolute_error` is per period, and `coverage` is the share of
-        periods inside their interval. Its attribute `periods` holds every forecast.
+        periods inside their interval. Its attribute `periods` holds every forecast: model,
+        cut, [sequence,] [source,] start, end, expected, lower, upper, actual.
 
     Examples
     --------

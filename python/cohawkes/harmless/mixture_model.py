@@ -12,7 +12,6 @@ import pandas as pd
 from .._types import Duration, Floats
 from ..data.events import Events
 from ..data.labels import locate
-from ..estimator.base import scale_columns
 from ..estimator.model import Model
 from ..estimator.segments import describe_segments
 from ..intensity.layout import Parameters

@@ -31,6 +31,8 @@ def _from_1(content: Content) -> Content:
         process |= process.pop("parameters")
     if content["model"] in ("Hawkes", "CoarseHawkes", "Harmless", "TwoStep"):
         content["settings"]["parts"] = ()
+    if content["training"] and (complaint := content["training"].pop("rounding")):
+        content["report"]["notes"] += (complaint,)
     return {**_unnamed(content), "holds": "model", "process": process}
 
 

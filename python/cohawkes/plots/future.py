@@ -94,7 +94,7 @@ def draw_totals(
         back = max(back, int((now - clock.to_floats("cut", tried["cut"]).min()) / length * 1.3))
     edges = clock.shift("every", now, every, np.arange(-back, 1))
     edges = edges[edges >= events.start.min() - 1e-7 * length]
-    counts = np.histogram(events.time, edges - 1e-7 * length)[0] if len(edges) > 1 else []
+    counts = np.diff(np.searchsorted(np.sort(events.time), edges - 1e-7 * length))
     style = {"marker": "o" if len(counts) <= 80 else "", "ms": 3, "lw": 1 if back < 300 else 0.6}
     actual = ax.plot(along_time(events, edges[:-1]), counts, color=INK, zorder=3, **style)  # type: ignore[arg-type]
     handles: dict[str, Any] = {"actual": actual[0]}

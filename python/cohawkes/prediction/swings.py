@@ -53,7 +53,7 @@ def measure_swings(process: Process, events: Events, tick: float) -> Swings:
     events, first = _recent_sample(events)
     close = closing_times(events, tick)
     span = close.max() - first
-    n_bins = min(np.count_nonzero(events.time >= first) // _EVENTS_PER_BIN, _MAX_BINS)
+    n_bins = min(int(np.count_nonzero(events.time >= first)) // _EVENTS_PER_BIN, _MAX_BINS)
     if n_bins < 4 or span <= 0:
         return Swings.none()
     width = np.ceil(span / n_bins / tick) * tick if tick else span / n_bins
@@ -143,7 +143,7 @@ def _fit(groups: dict[tuple[int, int], list[Floats]], width: float, n_bins: int)
     lead, length, total, own, count = np.array(rows).T
     scales = width * 4.0 ** np.arange(-1, np.log2(n_bins) / 2 + 0.5)
     basis = _basis(scales, lead, length) / np.append(np.ones(len(scales)), n_bins * width)
-    fitted = np.maximum(total, own)
+    fitted, found = np.maximum(total, own), np.zeros(basis.shape[1])
     for _ in range(10):
         weight = np.sqrt(count) / fitted
         found = nnls(basis * weight[:, None], (total - own) * weight)[0]
