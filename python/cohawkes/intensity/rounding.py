@@ -46,7 +46,8 @@ class Grid(NamedTuple):
         opening = key.astype(np.int64) - running[events.offsets[:-1]]
         places = hash_array(running[1:] + np.repeat(opening, lengths)) / 2.0**64
         last = np.where(seen, events.last_time, events.start - since)
-        return places * self.width, np.c_[opening + running[events.offsets[1:]], events.end - last]
+        close = events.end + self.width * (events.includes_end or events.step is not None)
+        return places * self.width, np.c_[opening + running[events.offsets[1:]], close - last]
 
     def windows(self, events: Events) -> tuple[Floats, Floats]:
         """Starts and ends that hold whole cells; a cell of history is left out."""
