@@ -44,7 +44,8 @@ class State:
     """What a model needs of each subject's past, in a fixed size however long that past is.
 
     `model.state(events)` makes one, and `cohawkes.load` opens a saved one. The model's parameters
-    stay as they were fitted, so refit now and then.
+    stay as they were fitted, so refit now and then. Models that adapt by a single estimate (`MLESep`,
+    `MTL` and gradient steps) also keep each subject's own parameters from when the state first saw it.
 
     Parameters
     ----------
@@ -59,6 +60,7 @@ class State:
     ) -> None:
         self.model, self._rows, self._at, self._swings = model, rows, at, swings
         self._frame = frame
+        self._last_times: tuple[bytes | None, Any] = None, None
         self._process, self._own, self._ratio = model._prepare(frame)
 
     @classmethod
@@ -267,7 +269,12 @@ class State:
         return {"step": step and pd.Timedelta(days=step / clock.day)}
 
     def _times(self, floats: Floats) -> Any:
-        return caller_times(self._frame.clock, self._ratio)(floats)
+        """Remembers the last answer, since every subject's forecast has the same periods."""
+        key, last = floats.tobytes(), self._last_times
+        if last[0] != key:
+            last = key, caller_times(self._frame.clock, self._ratio)(floats)
+            self._last_times = last if len(floats) < 1000 else (None, None)
+        return last[1].copy()
 
     def _float(self, name: str, time: Time) -> float:
         found = np.array([self._frame.clock.to_float(name, time) * self._ratio])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._types import Floats
+from ..data.clock import UNITS
 from ..data.events import Events
 from ..estimator.wording import shows_dates
 from ..prediction.periods import coarse_tick
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#BBB020")
 BLUE, RED, INK = COLOURS[0], COLOURS[1], "#222222"
+_LENGTHS = {"1 ms": 0.001, "1 s": 1, "1 min": 60, "1 hour": 3600, "1 day": 86400}
+_LENGTHS |= {"1 month": 30.44 * 86400, "1 year": 365.25 * 86400}
 
 
 def require_matplotlib() -> None:
@@ -67,6 +70,19 @@ def plain_numbers(axis: Any) -> None:
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.8g}"))
 
 
+def delay_axis(ax: Axes, unit: str | None) -> None:
+    """On a logarithmic x axis of lengths of time, ticks such as "1 min" and "1 week"."""
+    plain_numbers(ax.xaxis)
+    if ax.get_xscale() != "log" or unit not in UNITS:
+        return
+    (low, high), seconds = ax.get_xlim(), UNITS[unit].total_seconds()
+    ticks = {name: x / seconds for name, x in _LENGTHS.items() if low <= x / seconds <= high}
+    if len(ticks) > 1:
+        ax.set_xticks(list(ticks.values()), list(ticks), fontsize="small")
+        ax.set_xticks([], minor=True)
+        ax.set_xlabel(ax.get_xlabel().removesuffix(f" ({unit})"))
+
+
 def along_time(events: Events, floats: Floats) -> Any:
     """Floats as the x values of `time_axis`."""
     return (events.clock.to_dates if shows_dates(events) else events.clock.from_floats)(floats)
@@ -78,9 +94,8 @@ def time_axis(ax: Axes, events: Events) -> Axes:
 
     if shows_dates(events):
         zone, calendar = events.clock.to_dates(np.zeros(1)).tz, vars(dates)
-        locator = calendar["AutoDateLocator"](
-            zone, 3, max(5, int(1.2 * ax.bbox.width / ax.figure.dpi))
-        )
+        ticks = (3, 11) if ax.bbox.width > 7 * ax.figure.dpi else (2, 6)
+        locator = calendar["AutoDateLocator"](zone, *ticks)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(calendar["ConciseDateFormatter"](locator, zone))
         return ax

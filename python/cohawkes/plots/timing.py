@@ -19,6 +19,7 @@ from .style import (
     INK,
     along_time,
     axes,
+    delay_axis,
     one_sequence,
     palette,
     plain_numbers,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MAX_BARS = 25
+_MAX_EVENTS = 200
 
 
 def intensity(
@@ -45,7 +47,7 @@ def intensity(
     events : Events
         The events, with their windows.
     sequence : label, optional
-        By default the longest. Rates are summed over sources.
+        By default the longest. Rates are summed over sources. Of a long one, only the end is drawn.
     ax : Axes, optional
         Where to draw; by default a new figure.
 
@@ -55,18 +57,20 @@ def intensity(
         The axes drawn on.
     """
     one, ax = one_sequence(events, sequence), axes(ax)
-    grid = np.linspace(one.start[0], one.end[0], 1500)
+    cut = one.step is None and one.n_events > _MAX_EVENTS
+    shown = one.time[-_MAX_EVENTS:] if cut else one.time
+    grid = np.linspace(shown[0] if cut else one.start[0], one.end[0], 1500)
     if one.step is not None:
         grid = np.unique(one.from_core(one.to_core("times", grid, round_up=True)))
-    elif one.n_events < 1500:  # just after each event, or the peaks would be missed
-        grid = np.concatenate([grid, one.time + 1e-6 * np.ptp(grid)])
+    else:  # just after each event, or the peaks would be missed
+        grid = np.concatenate([grid, shown + 1e-4 * np.ptp(grid)])
     table = model.intensity(one, one.clock.from_floats(grid))
     rate = table.groupby("time")["intensity"].sum(min_count=1)
     x, steps = along_time(one, one.clock.to_floats("time", rate.index)), one.step is not None
     ax.plot(
         x, rate, color=BLUE, lw=0.9, drawstyle="steps-mid" if steps else "default", label="rate"
     )
-    marks = along_time(one, one.time[:: 1 + one.n_events // 3000])
+    marks = along_time(one, shown[:: 1 + len(shown) // 3000])
     low = np.full(len(marks), 0.02)
     ax.plot(
         marks, low, "|", color=INK, alpha=0.5, transform=ax.get_xaxis_transform(), label="event"
@@ -77,7 +81,7 @@ def intensity(
         ax.set_ylim(-0.06 * rate.max(), 1.2 * rate.max())
     plain_numbers(ax.yaxis)
     ax.legend(frameon=False, ncols=2, loc="upper right")
-    name = text(one.sequences[0])
+    name = text(one.sequences[0]) + f", over its last {_MAX_EVENTS} events" * cut
     ax.set(ylabel=f"events {per_unit(events.clock.unit)}", title=f"Rate of sequence {name}")
     return time_axis(ax, events)
 
@@ -112,7 +116,7 @@ def kernel(model: Model[Any], *, ax: Axes | None = None) -> Axes:
             label = f"segment {k}: {masses[k].sum():.2f} events in all"
             ax.plot(delay, rates[:, k], color=colour, label=label)
     if wide:
-        ax.set(xscale="log", yscale="log", ylim=(rates[-1].max(), 3 * rates.max()))
+        ax.set(xscale="log", yscale="log", ylim=(3 * rates[-1].max(), 30 * rates.max()))
     else:
         ax.set(xlim=(0, delay[-1]), ylim=(0, None))
     if len(masses) > 1:
@@ -123,7 +127,7 @@ def kernel(model: Model[Any], *, ax: Axes | None = None) -> Axes:
         ylabel=f"{what} {per_unit(model.unit_)}",
         title="How an event's effect fades",
     )
-    plain_numbers(ax.xaxis)
+    delay_axis(ax, model.unit_)
     plain_numbers(ax.yaxis)
     return ax
 
@@ -159,34 +163,42 @@ def part(model: Model[Any], name: str, *, ax: Axes | None = None) -> Axes:
         The axes drawn on.
     """
     table, ax = model.part_table(name).select_dtypes("number"), axes(ax)
-    if (
-        table.index.dtype.kind in "iuf"
-        and len(table) > 2
-        and table.index.name not in ("source", "identity")
-    ):
-        _curves(ax, table)
+    # Columns such as "rate, identity 0" share their axis's label.
+    pieces = [str(column).partition(", identity ") for column in table]
+    shared = pieces[0][0] if len({piece[0] for piece in pieces}) == 1 else ""
+    if shared and len(pieces) > 1:
+        table.columns = [f"segment {piece[2]}" for piece in pieces]
+    labelled = table.index.dtype.kind not in "iuf" or table.index.name in ("source", "identity")
+    if labelled or len(table) <= 2:
+        _bars(ax, table.head(_MAX_BARS), text(shared, 60))
     else:
-        _bars(ax, table.head(_MAX_BARS))
+        _curves(ax, table, text(shared, 45), model.unit_)
     if table.shape[1] > 1:
         ax.legend(frameon=False, fontsize="small")
     ax.set_title(PARTS.get(name, (name,))[0])
     return ax
 
 
-def _curves(ax: Axes, table: pd.DataFrame) -> None:
+def _curves(ax: Axes, table: pd.DataFrame, what: str, unit: str | None) -> None:
     x, name = table.index.to_numpy(float), str(table.index.name)
-    for colour, (column, values) in zip(palette(table.shape[1]), table.items(), strict=True):
-        ax.plot(
-            x, values, "o-" if len(x) <= 16 else "-", ms=4, color=colour, label=text(column, 45)
-        )
-    ax.set(xlabel=text(name, 60), ylabel=text(table.columns[0], 45) if table.shape[1] == 1 else "")
-    if table.min(axis=None) >= 0:
-        ax.set_ylim(0, table.max(axis=None) * (1.05 + 0.07 * table.shape[1]) or 1)
+    for colour, (column, y) in zip(palette(table.shape[1]), table.items(), strict=True):
+        ax.plot(x, y, "o-" if len(x) <= 16 else "-", ms=4, color=colour, label=text(column, 45))
+    ax.set(xlabel=text(name, 60), ylabel=what)
+    low, high = table.min(axis=None), table.max(axis=None)
+    if low > 0 and high > 20 * table.median(axis=None):
+        ax.set_yscale("log")
+    elif low >= 0:
+        ax.set_ylim(0, 1.1 * high or 1)
     if x.min() > 0 and x.max() > 100 * x.min():
         ax.set_xscale("log")
-    plain_numbers(ax.xaxis)
+    elif table.index.dtype.kind != "f":
+        ax.locator_params(axis="x", integer=True)
+    delay_axis(ax, unit if name.endswith(f"({unit})") else None)
     plain_numbers(ax.yaxis)
-    if name.startswith("hour of week"):
+    if name.startswith("day of week"):
+        ax.set_xticks(range(7), _DAYS)
+        ax.set_xlabel("")
+    elif name.startswith("hour of week"):
         ax.set(xlim=(0, 168), xlabel="")
         ax.set_xticks(np.arange(12, 168, 24), _DAYS)
         ax.set_xticks(np.arange(0, 169, 24), minor=True)
@@ -196,14 +208,14 @@ def _curves(ax: Axes, table: pd.DataFrame) -> None:
         ax.set_xticks(np.arange(0, 25, 4), [f"{hour:02}:00" for hour in range(0, 25, 4)])
 
 
-def _bars(ax: Axes, table: pd.DataFrame) -> None:
+def _bars(ax: Axes, table: pd.DataFrame, what: str) -> None:
     rows, height = np.arange(len(table)), 0.7 / max(table.shape[1], 1)
     for j, (colour, column) in enumerate(zip(palette(table.shape[1]), table, strict=True)):
         place = rows + (j + 0.5) * height - 0.35
         ax.barh(place, table[column], height, color=colour, label=text(column, 45))
     ax.set_yticks(rows, [text(label) for label in table.index], fontsize="small")
     ax.set(ylim=(max(len(table), 3) - 0.5, -0.5), ylabel=text(table.index.name or ""))
-    ax.set_xlabel(text(table.columns[0], 60) if table.shape[1] == 1 else "")
+    ax.set_xlabel(what)
     plain_numbers(ax.xaxis)
 
 

@@ -32,6 +32,8 @@ def segments(model: MixtureModel, outlook: Outlook, graph: Any) -> list[str]:
     else:
         table = table.drop(columns="still_active")
         words += " The model does not say that any subject has left for good."
+    if (fitted := len(model.responsibility_)) != outlook.events.n_sequences:
+        words += f" The plot shows the {fitted:,} subjects that the model was fitted to."
     draws: list[markup.Draw] = [partial(plots.identities, model)]
     if graph is not None and model.block_ is not None:
         draws.append(partial(plots.graph, model, graph))
@@ -82,18 +84,19 @@ def findings(model: Model[Any]) -> list[str]:
     """The parts kept, and how an event's effect fades."""
     lines, draws, tables = [], list[markup.Draw](), []
     masses, _ = kernels_of(model)
-    if masses.max() > 1e-3 and model.branching_ratio_ > 1e-3:
-        draws.append(partial(plots.kernel, model))
-    else:
-        lines.append("No sign that one event sets off others.")
-    for name in model.parts_:
+    excited = masses.max() > 1e-3 and model.branching_ratio_ > 1e-3
+    for name in sorted(model.parts_, key=lambda name: (name != "cycle", name == "rounding")):
         heading, meaning = PARTS.get(name, (name, "kept"))
         lines.append(f"{heading}: {meaning}.")
         if len(table := model.part_table(name)) > 2:
             draws.append(partial(plots.part, model, name))
-        else:
+        elif name != "rounding":
             tables.append(markup.folded(heading, markup.table(table)))
-    if not model.parts_ and draws:
+    if excited and "timescales" not in model.parts_:
+        draws.append(partial(plots.kernel, model))
+    if not excited:
+        lines.append("No sign that one event sets off others.")
+    elif not model.parts_:
         lines.append("Events come at a steady rate, and each makes others more likely for a while.")
     return [
         markup.tag("h2", "What the model found"),

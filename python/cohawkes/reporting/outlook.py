@@ -72,12 +72,12 @@ class Outlook:
             )
         ]
         by_sequence = ask(by="sequence") if events.n_sequences > 1 else None
-        if self.arrivals and by_sequence is not None:
-            new = _about(max(total["expected"] - by_sequence["expected"].sum(), 0))
+        new = 0 if by_sequence is None else total["expected"] - by_sequence["expected"].sum()
+        if self.arrivals and new > 0.01 * total["expected"]:
             who = (
                 "subjects that have not yet appeared" if events.sources is None else "new cascades"
             )
-            words = f"About {new} of them come from {who}, at the recent rate of arrivals."
+            words = f"About {_about(new)} of them come from {who}, at the recent rate of arrivals."
             parts[0] += markup.tag("p", words)
         if tried is not None:
             parts += [markup.tag("p", text, "warning") for text in backtest_warnings(tried)]
