@@ -26,8 +26,9 @@ Curve read_curve(const char* name, Arg given) {
 
 std::shared_ptr<HeldIntensity> make_intensity(Arg baseline_in, Arg columns_in, Index n_received,
                                               Arg paced_in, Arg ages_in, Arg leaving_in,
-                                              bool leaves, Arg gap, Arg shared, Arg days,
-                                              double own_weight, double day, double midnight) {
+                                              bool leaves, bool catch_all, Arg gap, Arg shared,
+                                              Arg days, double own_weight, double day,
+                                              double midnight) {
   auto held = std::make_shared<HeldIntensity>();
   Intensity& model = held->view;
   const auto table = [&](const char* name, Arg given, std::initializer_list<Index> shape) {
@@ -63,6 +64,7 @@ std::shared_ptr<HeldIntensity> make_intensity(Arg baseline_in, Arg columns_in, I
       fail("ages has more than ", kMaxAges, " terms");
     check_decays("ages", model.age_decay = model.age_height.shifted(1), model.n_ages);
   }
+  model.catch_all = catch_all;
   if (!leaving_in.is_none()) {
     model.loyalty = (model.leave_odds = table("leaving", leaving_in, {k, 2})).shifted(1);
     model.leaves = leaves;
@@ -278,9 +280,9 @@ void bind_prediction(py::module_& module) {
       module, "Intensity", py::module_local(),
       "A mixture of intensities for sequences without sources. See cpp/intensity/intensity.hpp.")
       .def(py::init(&make_intensity), "baseline"_a, "columns"_a, py::kw_only(), "n_received"_a = 0,
-           "paced"_a = none, "ages"_a = none, "leaving"_a = none, "leaves"_a = true, "gap"_a = none,
-           "shared"_a = none, "days"_a = none, "own_weight"_a = 0.0, "day"_a = 1.0,
-           "midnight"_a = 0.0)
+           "paced"_a = none, "ages"_a = none, "leaving"_a = none, "leaves"_a = true,
+           "catch_all"_a = false, "gap"_a = none, "shared"_a = none, "days"_a = none,
+           "own_weight"_a = 0.0, "day"_a = 1.0, "midnight"_a = 0.0)
       .def_static("of_particles", &of_particles, "particles"_a, "n_sequences"_a,
                   "A plain intensity whose components are particles.")
       .def_property_readonly(

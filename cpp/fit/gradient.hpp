@@ -265,7 +265,7 @@ class Backpropagation {
           return (common + by_share[j]) * terms[j].rate * inverse;
         };
         const Vec base = by_log_rate(0);
-        pulls[0].mean += base, paced_speed += once * base;
+        pulls[0].mean += base, paced_speed += filter_.unclocked(b) ? Vec{} : once * base;
         for (Index j = 1; j < first_column; ++j)
           pulls[j].mean += base * terms[j].level / terms[0].level;
         for (Index j = first_column; j < n_terms; ++j) {
@@ -277,7 +277,7 @@ class Backpropagation {
         }
       }
       const Vec by_time = step.scored * undo_endure(pulls[0], old[0], terms[0], cost);
-      paced += once * by_time;
+      paced += filter_.unclocked(b) ? Vec{} : once * by_time;
       for (Index j = 1; j < first_column; ++j) {
         const Vec by_elapsed = by_time * terms[j].level - pulls[j].mean * old[j].decay;
         pulls[j].mean += by_time * terms[j].exposure;

@@ -23,7 +23,7 @@ struct Pacing {
 
 // What passes between two moments, and the clocks' speeds at the second.
 struct Tick {
-  double steady, paced, steady_speed, paced_speed;
+  double real, steady, paced, steady_speed, paced_speed;
   // Events at the first moment. They count once time moves on, so ties do not excite each other.
   double own_born, received_born;
 };
@@ -133,7 +133,7 @@ class Clock {
     }
     to.since = now_.since + wait, to.rhythm_since = now_.rhythm_since + paced;
     const double moved = wait > 0;
-    move.tick = {wait, paced, 1, to.speed, moved * own_born_, moved * received_born_};
+    move.tick = {wait, wait, paced, 1, to.speed, moved * own_born_, moved * received_born_};
     if (!(move.gapped = gapped())) return;
     read_gap(to);
     move.tick.steady = std::max(to.steady.integral - now_.steady.integral, 0.0);

@@ -48,7 +48,7 @@ class Filter {
         first_column(1 + n_groups(model.n_ages, kLanes / width)),
         n_terms(first_column + n_groups(model.n_columns, kLanes / width)),
         clocks_(n_terms),
-        leaving_(n_blocks) {
+        blocks_(n_blocks) {
     for (Index j = first_column; j < n_terms; ++j) {
       const auto flag = [&](int l) {
         return in_use(0, j, l - l % width) && model.paced(0, 0, column(j, l)) > 0;
@@ -57,7 +57,9 @@ class Filter {
       clocks_[j].received = lanes([&](int l) { return column(j, l) >= model.n_own; }) > 0.0;
     }
     for (Index b = 0; b < n_blocks; ++b) {
-      leaving_[b] = {gather(model.leave_odds, 0, b, 0, 0), gather(model.loyalty, 0, b, 0, 0)};
+      const auto is_last = [&](int l) { return component(b, l) == model.n_components - 1; };
+      blocks_[b] = {gather(model.leave_odds, 0, b, 0, 0), gather(model.loyalty, 0, b, 0, 0),
+                    lanes(is_last) > double(!model.catch_all)};
     }
   }
 
@@ -88,6 +90,7 @@ class Filter {
     }
   }
   Mask paced(Index j) const { return clocks_[j].paced; }
+  Mask unclocked(Index block) const { return blocks_[block].unclocked; }
   Mask received(Index j) const { return clocks_[j].received; }
 
   // The sum over the lanes of each component, in all its lanes.
@@ -100,8 +103,8 @@ class Filter {
   // The odds of having left after the n-th event, and their slope in the log of the loyalty.
   [[gnu::always_inline]] std::pair<Vec, Vec> leave_odds(Index block, double n_events) const {
     if (n_events == 0 || !model.leave_odds.data) return {Vec{}, Vec{}};
-    const Vec kept = 1.0 / (1.0 + leaving_[block].loyalty * (n_events - 1));
-    return {leaving_[block].odds * kept, kept - 1.0};
+    const Vec kept = 1.0 / (1.0 + blocks_[block].loyalty * (n_events - 1));
+    return {blocks_[block].odds * kept, kept - 1.0};
   }
 
   // Before any event of subject i. With `reused`, the frame has last been opened for another.
@@ -148,7 +151,8 @@ class Filter {
       terms[0].level = ages ? 1.0 + fold(height) : splat(1);
       terms[0].decay = Vec{};
       terms[0].exposure = ages ? tick.paced + fold(aged) : splat(tick.paced);
-      endure(old[0], terms[0], scored, terms[0].level * tick.paced_speed);
+      terms[0].exposure = unclocked(b) ? splat(tick.real) : terms[0].exposure;
+      endure(old[0], terms[0], scored, unclocked(b) ? splat(1) : terms[0].level * tick.paced_speed);
 
       const Vec waited = from.totals[b].quiet + terms[0].hazard + fold(hazard);
       rate = terms[0].rate + fold(rate);
@@ -210,11 +214,12 @@ class Filter {
   struct Clocks {
     Mask paced, received;
   };
-  struct Leaving {
+  struct Block {
     Vec odds, loyalty;
+    Mask unclocked;
   };
   std::vector<Clocks> clocks_;
-  std::vector<Leaving> leaving_;
+  std::vector<Block> blocks_;
 };
 
 // Room for some frames.

@@ -35,6 +35,7 @@ struct Intensity {
   Field leave_odds, loyalty;
   bool leaves = false;  // often enough for a forecast to mind
   Pacing pacing;
+  bool catch_all = false;  // the last component's baseline ignores the clocks
 
   bool adapts() const { return baseline_spread.data != nullptr; }
 };

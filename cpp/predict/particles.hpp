@@ -30,7 +30,7 @@ class Particles {
     for (Index k = 0; k < model.n_components; ++k) {
       const Index b = k / filter.width, lane = k % filter.width, fold = kLanes / filter.width;
       const double weight = state.mixture()[b].present[lane];
-      if (!(weight > (model.adapts() ? 1e-7 : 0))) continue;
+      if (!(weight > (model.adapts() ? 1e-6 : 0))) continue;
       const Term* terms = state.now().terms + b * filter.n_terms;
       const auto value = [&](Index first, Index d, Vec Term::* field) {
         return (terms[first + d / fold].*field)[d % fold * filter.width + lane];

@@ -30,8 +30,9 @@ class Simulator {
     if (s == particles_.size()) return {};
     const double baseline = particles_[s].baseline * random.gamma(particles_[s].baseline_spread);
     Births<double> births(buffer_, max_events_);
-    plain_ ? by_generations(random, s, baseline, births)
-           : in_order(random, s, baseline, received, births);
+    const bool odd = model_.catch_all && particles_[s].component == model_.n_components - 1;
+    plain_ || odd ? by_generations(random, s, baseline, births)
+                  : in_order(random, s, baseline, received, births);
     return births.all();
   }
 

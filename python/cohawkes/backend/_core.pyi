@@ -101,6 +101,7 @@ class Intensity:
         ages: ArrayLike | None = None,
         leaving: ArrayLike | None = None,
         leaves: bool = True,
+        catch_all: bool = False,
         gap: _Curve | None = None,
         shared: _Curve | None = None,
         days: _Curve | None = None,

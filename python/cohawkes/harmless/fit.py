@@ -21,6 +21,8 @@ from .population import Population
 from .recipe import Recipe
 from .starts import choose_start, inner_start
 
+ALIKE = "The subjects do not differ detectably, so every identity is the pooled fit."
+
 
 def fit_population(
     recipe: Recipe, events: Events, graph: Any, checkpoint: str | os.PathLike[str] | None
@@ -80,13 +82,10 @@ def _as_pooled(
         np.tile(found.pack(), (len(step.theta), 1)),
     )
     identities = Identities(theta, np.zeros((*theta.shape, theta.shape[1])))
-    return Population(*fields, none, identities), pooled_report(pooled, report)
-
-
-def pooled_report(pooled: PooledFit, report: FitReport) -> FitReport:
-    """In place of the report of a mixture that did no better."""
-    note = "The subjects do not differ detectably, so every identity is the pooled fit."
-    optimum, notes = pooled.optimum, (*report.notes, note)
-    return FitReport.of(
-        optimum, report.tolerance, optimum.value, at_boundary=pooled.at_boundary, notes=notes
+    return Population(*fields, none, identities), FitReport.of(
+        pooled.optimum,
+        recipe.tol,
+        pooled.optimum.value,
+        at_boundary=pooled.at_boundary,
+        notes=(*report.notes, ALIKE),
     )

@@ -11,17 +11,14 @@ import numpy as np
 from .._types import Floats, Ints
 from ..data.events import Events
 from ..estimator.summary import FitReport
-from ..intensity.layout import Coordinates, Parameters
 from ..intensity.objective import Objective, Point
 from ..intensity.part import Intensity
 from ..intensity.parts import Baseline, Kernel, Mix
-from ..intensity.selection import LEAST_GAIN, SAMPLE, Selection, choose_grid
-from ..intensity.starts import plain_start
+from ..intensity.selection import LEAST_GAIN, SAMPLE, choose_grid
 from ..intensity.stream import Stream
 from ..io.archive import Plain
 from ..optimize.runtime import Progress
 from ..optimize.scoring import Ascent
-from ..pooled.fit import PooledFit, fit_pooled
 from ..prediction.with_parts import (
     FittedParts,
     intensity_from_plain,
@@ -29,12 +26,11 @@ from ..prediction.with_parts import (
     mean_baselines,
 )
 from .alternation import Alternation
-from .clustering import split_clusters
-from .fit import fit_population, pooled_report
+from .choose_parts import choose_parts
+from .fit import ALIKE, fit_population
 from .identities import MixtureProcess
 from .learner import Step
 from .recipe import Recipe
-from .starts import broad_posterior_means
 from .with_parts import PopulationWithParts
 
 _STEPS_PER_ROUND = 8
@@ -80,7 +76,7 @@ class PartsLearner:
         return Batch(index, stream, max(stream.n_scored, 1))
 
     def evaluate(self, state: PartsState, batch: Batch, weights: Floats) -> PartsStep:
-        point = _objective(batch.stream, weights).start(state.model)
+        point = Objective.of(batch.stream, weights).start(state.model)
         ascent = (
             Ascent.at(point)
             if state.inverse is None
@@ -91,7 +87,7 @@ class PartsLearner:
     def improve(
         self, step: PartsStep, batch: Batch, weights: Floats, tolerance: float
     ) -> PartsStep:
-        ascent, move = step.ascent, _objective(batch.stream, weights).move
+        ascent, move = step.ascent, Objective.of(batch.stream, weights).move
         for _ in range(_STEPS_PER_ROUND):
             if (ascent := ascent.step(move)).stalled or ascent.gain <= tolerance:
                 break
@@ -120,7 +116,7 @@ def fit_with_parts(
     recipe: Recipe, events: Events, graph: Any, checkpoint: str | os.PathLike[str] | None
 ) -> tuple[MixtureProcess, FitReport]:
     grid = choose_grid(events, recipe.parts)
-    stream = Stream.of(events, grid)
+    stream = Stream.of(events, grid).with_suspects()
     with Progress("Fitting", recipe.progress) as progress:
         tol = max(recipe.tol, LEAST_GAIN / stream.n_scored) if recipe.tol else 0.0
         loop = Alternation(replace(recipe, tol=tol), events, graph, checkpoint, progress)
@@ -131,92 +127,39 @@ def fit_with_parts(
         step, report = loop.run(
             PartsLearner(stream), lambda: _choose(loop, index, sample, progress)
         )
-    model, likelihood = step.state.model, step.likelihood
-    assert isinstance(step, PartsStep)
-    if grid is None and not model.names() and len(model[Kernel].floor):  # plain data
-        if recipe.parts_spread is not None:  # the paper's gradient steps apply as they are
-            return fit_population(recipe, events, graph, None)
-        pooled = fit_pooled(events.packed, recipe.decay, recipe.n_timescales)
-        if report.log_likelihood < pooled.optimum.value + step.ascent.point.n_parameters:
-            model, likelihood = _as_pooled(model, pooled, stream), np.ones_like(likelihood)
-            report = pooled_report(pooled, report)
+    model, notes = replace(step.state.model, odd_rate=stream.scales.rate), report.notes
+    if (
+        recipe.parts_spread is not None
+        and grid is None
+        and not model.names()
+        and model[Kernel].logs.size
+    ):
+        # On plain data, the paper's gradient steps apply as they are.
+        return fit_population(recipe, events, graph, None)
 
-    order = (
-        np.arange(model.n_identities)
-        if loop.network.shared
-        else np.argsort(mean_baselines(model), kind="stable")
-    )
-    model = model.with_(*(part.reordered(order) for part in model.parts.values()))
+    order = np.arange(recipe.n_identities)
+    if model[Baseline].spread != recipe.parts_spread or model.n_identities < len(order):
+        order, notes = 0 * order, (*notes, ALIKE)
+    elif not loop.network.shared:
+        order = np.argsort(mean_baselines(model), kind="stable")
+    model = model.reordered(order)
     fitted = FittedParts.of(model, grid, stream)
-    fields = loop.network.assign(model[Mix].values(), likelihood[order], np.empty(0))
+    fields = loop.network.assign(model[Mix].values(), step.likelihood[order], np.empty(0))
     process = PopulationWithParts(*fields, fitted)
     process = replace(
         process, subjects=replace(process.subjects, parameters=process.describe(events)[1])
     )
     gains = {name: gain * stream.n_scored for name, gain in step.state.gains.items()}
     return process, replace(
-        report, gains=gains, log_likelihood=report.log_likelihood + fitted.cell_total(events)
+        report, gains=gains, notes=notes, log_likelihood=process.total_log_likelihood(events, None)
     )
-
-
-def _as_pooled(model: Intensity, pooled: PooledFit, stream: Stream) -> Intensity:
-    """The same shapes, with every identity at the pooled fit; odd subjects are still caught."""
-    count, kernel = model.n_identities, model[Kernel]
-    plain = Parameters.of(np.tile(Parameters(*pooled[:3]).pack(), (count, 1)))
-    mix = Mix.at(np.full(model[Mix].logs.shape, 1 / count))
-    alike = plain_start(stream, plain, mix, spread=0.0, count=kernel.count, learned=kernel.learned)
-    return replace(alike, odd_rate=model.odd_rate)
-
-
-def _objective(stream: Stream, weights: Floats) -> Objective:
-    return Objective.of(stream, weights if len(weights) > 1 else None)
 
 
 def _choose(loop: Alternation, index: Ints, sample: Stream, progress: Progress) -> PartsState:
-    recipe, weights = loop.recipe, loop.network.weights()[:, index]
-    selection = Selection(_objective(sample, weights), sample, recipe.parts, progress.step)
-    fits = [selection.fit(start) for start in _starts(loop, sample, weights)]
-    chosen = selection.run(max(fits, key=lambda fit: fit.point.value))
-    gains = {name: gain / sample.n_scored for name, gain in selection.gains.items()}
-    return PartsState(chosen.point.model, gains, chosen.inverse * sample.n_scored)
-
-
-def _starts(loop: Alternation, sample: Stream, weights: Floats) -> list[Intensity]:
-    """Identities from clusters of the subjects, and from the graph's communities if it has as many."""
-    recipe, count = loop.recipe, loop.recipe.n_identities
-
-    def start(plain: Parameters, mix: Mix, spread: float | None = recipe.parts_spread) -> Intensity:
-        return plain_start(
-            sample,
-            plain,
-            mix,
-            spread=spread,
-            count=recipe.fixed_timescales,
-            learned=recipe.decay is None,
-        )
-
-    # One identity first, whose spread takes up what a pooled fit would call slow excitation.
-    decay = np.array([1 / np.quantile(sample.gaps, 0.25)]) if recipe.decay is None else recipe.decay
-    first = Parameters(
-        np.array([sample.scales.rate / 2]), np.full((1, len(decay)), 0.3 / len(decay)), decay[None]
+    weights, size = loop.network.weights()[:, index], sample.n_scored
+    best, gains = choose_parts(
+        loop.recipe, sample, weights, progress.step, shared=loop.network.shared
     )
-    alone = Selection(Objective.of(sample), sample, ())
-    one = alone.fit(start(first, Mix.at(np.ones((1, 1))), None)).point.model
-    excitation, decay, _ = one[Kernel].values()[0].T
-    centre = Parameters(
-        one[Baseline].values()[0, 0], np.maximum(excitation, 0.05 / len(decay)), decay
+    return PartsState(
+        best.point.model, {name: gain / size for name, gain in gains.items()}, best.inverse * size
     )
-
-    coordinates = Coordinates(recipe.decay, stable=True)
-    theta = broad_posterior_means(sample.own, coordinates, centre)
-    even, shared = np.full((len(weights), count), 1 / count), loop.network.shared
-    options = [] if shared else [(split_clusters(theta, count), Mix.at(even))]
-    if len(weights) == count > 1 or shared:
-        table = np.eye(count) if shared else 0.7 * np.eye(count) + 0.3 * even
-        options.append(
-            (
-                weights @ theta / (weights.sum(axis=1, keepdims=True) + 1e-9),
-                Mix.at(table, learned=not shared),
-            )
-        )
-    return [start(Parameters.of(coordinates.to_parameters(means)), mix) for means, mix in options]

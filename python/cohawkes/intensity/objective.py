@@ -35,6 +35,9 @@ class Layout:
         self.model, parts = model, list(model.parts.values())
         self._logs = np.concatenate([part.logs.ravel() for part in parts])
         self.free = np.concatenate([part.free().ravel() for part in parts])
+        self.amounts = np.concatenate(
+            [np.broadcast_to(part.amounts, part.logs.shape).ravel() for part in parts]
+        )[self.free]
         self._ends = np.cumsum([part.logs.size for part in parts])
         self.centre = np.concatenate([part.centre.ravel() for part in parts])[self.free]
         self.precision = self.assemble([part.precision() for part in parts])
@@ -62,7 +65,7 @@ class Layout:
 
 def sum_over(stream: Stream, communities: Floats | None, layout: Layout, model: Intensity) -> Sums:
     """`communities` is (C, n): what the graph says of each sequence, if there is one."""
-    communities = np.ones((1, 1)) if communities is None else communities
+    communities = np.ones((1, 1)) if communities is None or len(communities) == 1 else communities
     count, prior = model.n_identities, communities.T @ model[Mix].values()
     core = model.arguments(stream)
     found: Slopes = model.predictor(stream, prior, arguments=core).gradient(stream.weights)

@@ -22,7 +22,7 @@ Slopes = dict[str, Any]
 
 # One more component catches the odd subject, such as a bot, so that no identity bends to it: a
 # Poisson process that may stop at any event, with a rate of which next to nothing is known.
-_ODD_SHARE, _ODD_RATE, _ODD_SPREAD = 1e-6, 1e3, 10.0
+_ODD_SHARE, _ODD_RATE, _ODD_SPREAD = 1e-9, 1e7, 10.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Part(Record, ABC):
     key: ClassVar[str]
     # The name by which `parts` asks for it, if it is optional.
     name: ClassVar[str | None] = None
+    # Along the last axis of `logs`: which are the logs of amounts, with 0 for no effect.
+    amounts: ClassVar[Any] = False
+    # Whether it can mimic other parts, so that it is tried only once they have had their turn.
+    flexible: ClassVar[bool] = False
     # The axis of `logs` that runs over the identities, unless they all share the part.
     identity_axis: ClassVar[int | None] = 0
 
@@ -82,12 +86,14 @@ class Part(Record, ABC):
         raise NotImplementedError
 
     def reordered(self, order: Ints) -> Self:
-        """With the identities in another order."""
-        return (
-            self
-            if self.identity_axis is None
-            else self.moved(self.logs.take(order, self.identity_axis))
-        )
+        """With these identities, in this order."""
+        if (axis := self.identity_axis) is None:
+            return self
+        return replace(self, logs=self.logs.take(order, axis), centre=self.centre.take(order, axis))
+
+    def pooled(self) -> Self:
+        """With no differences among the subjects of an identity."""
+        return self
 
     def moved(self, logs: Floats) -> Self:
         return replace(self, logs=logs)
@@ -126,6 +132,10 @@ class Intensity:
     def with_(self, *parts: Part) -> Intensity:
         return replace(self, parts=self.parts | {part.key: part for part in parts})
 
+    def reordered(self, order: Ints) -> Intensity:
+        """With these identities, in this order."""
+        return self.with_(*(part.reordered(order) for part in self.parts.values()))
+
     def without(self, part: Part) -> Intensity:
         return replace(
             self, parts={key: other for key, other in self.parts.items() if key != part.key}
@@ -142,10 +152,11 @@ class Intensity:
     ) -> backend.SequencePredictor:
         """`prior` is (N or 1, K): the identities' weights."""
         core = dict(arguments or self.arguments(stream))
+        if self.odd_rate is not None:
+            odd = _ODD_SHARE * (np.ones(len(prior)) if stream.suspects is None else stream.suspects)
+            prior = np.c_[np.broadcast_to(prior, (len(odd), prior.shape[1])), odd]
         with np.errstate(divide="ignore"):
-            log_prior = np.log(
-                prior if self.odd_rate is None else np.c_[prior, np.full(len(prior), _ODD_SHARE)]
-            )
+            log_prior = np.log(prior)
         log_scale = core.pop("log_scale", None)
         received = stream.received if core.get("n_received") else None
         return backend.SequencePredictor(
@@ -171,7 +182,7 @@ class Intensity:
             core |= rhythm.curves(log_pace, own="own_weight" in core)
         if self.odd_rate is None:
             return core
-        core["leaves"] = "leaving" in core
+        core["leaves"], core["catch_all"] = "leaving" in core, True
         core.setdefault("leaving", np.zeros((self.n_identities, 2)))
         odd = {
             "baseline": [_ODD_RATE * self.odd_rate, _ODD_SPREAD],

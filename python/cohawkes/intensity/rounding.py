@@ -84,10 +84,15 @@ def find_grid(events: Events, *, always: bool = False) -> Grid | None:
     gaps = events.time[rows] - events.time[rows - 1]
     if len(gaps) < 20 and not always:
         return None
-    between = np.diff(np.unique(events.time[:_SAMPLE]))
+    between = np.sort(np.diff(np.unique(events.time[:_SAMPLE])))
     if not len(between):
         return None
-    sizes = np.quantile(between, [0.5, 0.25, 0.05, 0.01, 0], method="lower")
+    # A cell is as long as the shortest gap, or the shortest after those of nudged ties.
+    sizes = [
+        *between[1:][between[1:] > 20 * between[:-1]][::-1],
+        between[len(between) // 100],
+        between[0],
+    ]
     width = next(filter(None, (_common_width(between, size) for size in sizes)), None)
     grid = Grid(width) if width else Grid(1e-4 * float(np.median(between)), regular=False)
     close = gaps < 1.5 * width if width else gaps == 0

@@ -48,10 +48,20 @@ class Selection:
     # By name, the nats that each part gained when it was added.
     gains: dict[str, float] = field(default_factory=dict)
 
+    def better(self, simple: Ascent[Point], rich: Ascent[Point]) -> Ascent[Point]:
+        """The richer of two fits, if it earns its price."""
+        return rich if self._surplus(rich.point, simple.point) > 0 else simple
+
     def run(self, best: Ascent[Point]) -> Ascent[Point]:
         """From a fitted start: add what gains most while anything does, then drop what is spare."""
-        kinds = self._kinds()
-        best = self._add_required(best, kinds)
+        kinds = self.kinds()
+        best = self.add_required(best)
+        best = self.add(best, [kind for kind in kinds if not kind.flexible])
+        wider = self.add(best, [kind for kind in kinds if kind.flexible])
+        return self.drop_spare(best if wider is best else self.add(wider, kinds))
+
+    def add(self, best: Ascent[Point], kinds: list[type[Part]]) -> Ascent[Point]:
+        """Those of these kinds that earn their price, the most promising first."""
         while len(kinds):
             offers = {kind: self._best_offer(kind, best.point) for kind in kinds}
             kinds = sorted(
@@ -64,7 +74,7 @@ class Selection:
                 )
                 if offer is None or surplus <= 0:
                     continue
-                target = best.point.sums.log_likelihood + self._price(offer.point, best.point)
+                target = best.point.value + self._price(offer.point, best.point)
                 trial = self.climb(offer, target)
                 if self._surplus(trial.point, best.point) > 0:
                     best = self._accept(kind, trial, best)
@@ -72,13 +82,13 @@ class Selection:
                     kinds.remove(kind)
             if best is screened:
                 break
-        return self._drop_spare(best)
+        return best
 
     def climb(self, ascent: Ascent[Point], target: float = -np.inf) -> Ascent[Point]:
-        """Far enough to compare models; it gives up once the log-likelihood `target` is out of reach."""
+        """Far enough to compare models; it gives up once the value `target` is out of reach."""
         tolerance, quiet = 0.05 + _NEGLIGIBLE / 20 * self.stream.n_scored, 0
         for step in range(_MOST_STEPS):
-            hopeless = step > 2 and ascent.point.sums.log_likelihood + 10 * ascent.gain < target
+            hopeless = step > 2 and ascent.point.value + 10 * ascent.gain < target
             quiet = quiet + 1 if hopeless or ascent.gain < tolerance else 0
             if quiet > (step > 0) or ascent.stalled:
                 break
@@ -86,11 +96,17 @@ class Selection:
             self.on_step(f"choosing parts: {', '.join(sorted(ascent.point.model.names()))}")
         return ascent
 
+    def simplify(self, best: Ascent[Point], simpler: list[Intensity]) -> Ascent[Point]:
+        """The most promising of the simpler models, fitted, unless `best` earns its price over it."""
+        start = max(map(self.objective.start, simpler), key=lambda point: point.value)
+        trial = self.climb(Ascent.at(start), best.point.value - self._price(best.point, start))
+        return self.better(trial, best)
+
     def fit(self, model: Intensity) -> Ascent[Point]:
         return self.climb(Ascent.at(self.objective.start(model)))
 
-    def _kinds(self) -> list[type[Part]]:
-        """Those that may be added. The kernel always may, up to its first column."""
+    def kinds(self) -> list[type[Part]]:
+        """Those that may be added."""
         obstacles = {kind: kind.obstacle(self.stream) for kind in self.among if kind.name}
         possible = [kind for kind, obstacle in obstacles.items() if obstacle is None]
         if self.named is None:
@@ -100,7 +116,10 @@ class Selection:
                 raise ValueError(f"parts names {kind.name!r}, but {obstacle}")
         return [kind for kind in possible if kind.name in self.named]
 
-    def _add_required(self, best: Ascent[Point], kinds: list[type[Part]]) -> Ascent[Point]:
+    def add_required(self, best: Ascent[Point]) -> Ascent[Point]:
+        """The named parts, and the time scales that a setting asks for."""
+        kinds = self.kinds()
+
         def missing(kind: type[Part]) -> bool:
             model = best.point.model
             if kind is Kernel:
@@ -109,26 +128,19 @@ class Selection:
                 )
             return self.named is not None and kind not in model
 
-        for kind in dict.fromkeys([Kernel, *kinds]):
+        for kind in dict.fromkeys([Kernel, *sorted(kinds, key=lambda kind: kind.flexible)]):
             while missing(kind) and (offer := self._best_offer(kind, best.point)[1]) is not None:
                 best = self._accept(kind, self.climb(offer), best)
         return best
 
-    def _drop_spare(self, best: Ascent[Point]) -> Ascent[Point]:
+    def drop_spare(self, best: Ascent[Point]) -> Ascent[Point]:
         """A part that came early may only have stood in for a later one."""
         for key in list(best.point.model.parts):
             while key in (model := best.point.model).parts:
                 simpler = [each for each in model.parts[key].removals(model) if self._allows(each)]
-                if not simpler:
+                if not simpler or (reduced := self.simplify(best, simpler)) is best:
                     break
-                start = max(
-                    (self.objective.start(each) for each in simpler), key=lambda point: point.value
-                )
-                target = best.point.sums.log_likelihood - self._price(best.point, start)
-                trial = self.climb(Ascent.at(start), target)
-                if self._surplus(best.point, trial.point) > 0:
-                    break
-                best = trial
+                best = reduced
         self.gains = {name: self.gains.get(name, 0.0) for name in best.point.model.names()}
         return best
 
@@ -147,7 +159,7 @@ class Selection:
         best: tuple[float, Ascent[Point] | None] = -np.inf, None
         for model in kind.additions(base.model, self.stream):
             offer = Ascent.at(self.objective.start(model))
-            promise = offer.point.sums.log_likelihood + offer.gain - base.sums.log_likelihood
+            promise = offer.point.sums.log_likelihood + _promise(offer) - base.sums.log_likelihood
             best = max(
                 best,
                 (promise - self._price(offer.point, base) / 2, offer),
@@ -168,6 +180,20 @@ class Selection:
         return price(count, size) + _NEGLIGIBLE * size
 
     def _surplus(self, larger: Point, smaller: Point) -> float:
-        return (
-            larger.sums.log_likelihood - smaller.sums.log_likelihood - self._price(larger, smaller)
+        return larger.value - smaller.value - self._price(larger, smaller)
+
+
+def _promise(offer: Ascent[Point]) -> float:
+    """The gain of a scoring step, in which no amount falls below 0: a one-sided score test.
+
+    To first order, a step of -1 in its log takes an amount to 0.
+    """
+    point, step = offer.point, offer.direction
+    held, curvature = np.zeros(len(step), bool), point.curvature()
+    while (below := point.layout.amounts & ~held & (step < -1)).any():
+        held |= below
+        step = np.where(held, -1.0, 0.0)
+        step[~held] = np.linalg.solve(
+            curvature[~held][:, ~held], (point.gradient - curvature @ step)[~held]
         )
+    return float(step @ (point.gradient - curvature @ step / 2))

@@ -37,9 +37,8 @@ def plain_start(
     )
     kernel.centre[..., 1] = kernel.logs[..., 1].mean(axis=0)
     parts = mix, Baseline.at(plain.baseline, spread), kernel
-    return Intensity(
-        {part.key: part for part in parts}, None if spread == 0 else stream.scales.rate
-    )
+    odd_rate = None if stream.suspects is None else stream.scales.rate
+    return Intensity({part.key: part for part in parts}, odd_rate)
 
 
 def fit_mail(model: Intensity, stream: Stream) -> Intensity | None:
@@ -49,6 +48,6 @@ def fit_mail(model: Intensity, stream: Stream) -> Intensity | None:
     mail = stream.as_mail().sample(SAMPLE / 8)[1]
     rate = np.array([max(mail.scales.rate, 1 / mail.scales.duration)])
     plain = Parameters(rate / 2, np.full((1, 1), 0.3), np.full((1, 1), 1 / np.median(mail.gaps)))
-    start = replace(plain_start(mail, plain, Mix.at(np.ones((1, 1))), spread=None), odd_rate=None)
+    start = plain_start(mail, plain, Mix.at(np.ones((1, 1))), spread=None)
     selection = Selection(Objective.of(mail), mail, None, among=(Kernel, Age))
     return selection.run(selection.fit(start)).point.model

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import backend
-from .._types import Floats, Ints
+from .._types import Bools, Floats, Ints
 from ..data.clock import LARGEST_TIME, Clock
 from ..data.events import Events
 from .rounding import Grid
@@ -31,6 +31,7 @@ class Stream:
     # The width of the cells over which times were spread, or 0.
     tick: float
     until: float
+    suspects: Bools | None = None
     # For what the parts work out once from the above.
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
@@ -75,6 +76,13 @@ class Stream:
         gaps = self.own.times[rows + 1] - self.own.times[rows]
         return np.sort(gaps[gaps > 0]) if gaps.any() else np.array([self.scales.longest_window])
 
+    def with_suspects(self) -> Stream:
+        """For a fit, in which only a sequence far longer than nearly all others may count as odd."""
+        counts = self.own.stop - self.own.first
+        usual = np.quantile(counts, 0.99, method="lower") if len(counts) >= 10 else np.inf
+        suspects = counts > 5 * max(usual, 10)
+        return replace(self, suspects=suspects if suspects.any() else None)
+
     def take(self, index: Ints) -> Stream:
         """The sequences at these positions."""
         return replace(
@@ -83,6 +91,7 @@ class Stream:
             received=self.received and self.received.take(index),
             covariates=None if self.covariates is None else self.covariates.iloc[index],
             weights=None if self.weights is None else self.weights[index],
+            suspects=None if self.suspects is None else self.suspects[index],
         )
 
     def sample(self, size: float) -> tuple[Ints, Stream]:
@@ -109,7 +118,7 @@ class Stream:
         """The received events as sequences of their own, on the same windows."""
         assert self.received is not None
         own = self.received.split(self.own.start)[1].split(self.own.end, inclusive=True)[0]
-        return replace(self, own=own, received=None, covariates=None, calendar=None)
+        return replace(self, own=own, received=None, covariates=None, calendar=None, suspects=None)
 
 
 def received_events(events: Events) -> Events | None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from ..estimator.summary import FitReport
 from ..intensity.choice import check_parts
 from ..intensity.layout import Parameters
 from ..intensity.objective import Objective
+from ..intensity.part import Intensity
 from ..intensity.parts import NAMES, Kernel, Mix
 from ..intensity.selection import LEAST_GAIN, SAMPLE, Selection, choose_grid
 from ..intensity.starts import plain_start
@@ -24,6 +27,8 @@ from ..prediction.process import Process
 from ..prediction.with_parts import FittedParts
 from .fit import PooledFit, fit_pooled
 from .process import PooledParts, Univariate
+
+_ALONE = np.ones((1, 1))
 
 
 def fit_sequences(
@@ -42,43 +47,37 @@ def fit_sequences(
         check_parts(parts, NAMES),
         check_timescales(decay, 1 if n_timescales is None else n_timescales),
     )
-    grid = None if named == () else choose_grid(events, named)
-    sequences = grid.spread(events) if grid else events.packed
-    plain = fit_pooled(
-        sequences, fixed, count, weights=weights, penalty=penalty, tol=tol, max_iter=max_iter
-    )
     unpenalised = weights is None and not any(penalty)
+    n_plain = 1 + count * (1 + (fixed is None)) if unpenalised else None
+    fit_plain = partial(
+        fit_pooled, decay=fixed, n_timescales=count, penalty=penalty, tol=tol, max_iter=max_iter
+    )
     if named == ():
-        return _as_plain(
-            plain, penalty, tol, 1 + count * (1 + (fixed is None)) if unpenalised else None
-        )
+        return _as_plain(fit_plain(events.packed, weights=weights), penalty, tol, n_plain)
 
-    stream = Stream.of(events, grid, weights=weights)
+    grid = choose_grid(events, named)
+    stream = Stream.of(events, grid, weights=weights).with_suspects()
+    usual = stream if stream.suspects is None else stream.take(np.flatnonzero(~stream.suspects))
+    plain = fit_plain(usual.own, weights=usual.weights)
     sample = stream.sample(SAMPLE / 2)[1]
-    # In logs, what starts near 0 or at a limit could never leave it.
-    slow, *_, fast = sample.scales.decay_grid()
-    decays = np.clip(plain.decay, slow, fast) if fixed is None else fixed
-    first = Parameters(
-        np.array([max(plain.baseline, 0.01 * stream.scales.rate)]),
-        np.clip(plain.excitation, 0.01, 2)[None],
-        decays[None],
-    )
-    explicit = None if decay is None and n_timescales is None else count
-    start = plain_start(
-        sample, first, Mix.at(np.ones((1, 1))), spread=0.0, count=explicit, learned=fixed is None
-    )
     share = sample.n_scored / stream.n_scored
     selection = Selection(
         Objective.of(sample, None, (penalty[0] * share, penalty[1] * share)), sample, named
     )
-    chosen = selection.run(selection.fit(start))
+    explicit = None if decay is None and n_timescales is None else count
+    chosen = selection.run(selection.fit(_start(plain, sample, fixed, explicit)))
     model = chosen.point.model
-    if grid is None and not model.names():
-        if len(model[Kernel].floor):
+    if not _has_odd_subjects(model, stream):
+        model = replace(model, odd_rate=None)
+        if grid is None and not model.names():
+            if not len(model[Kernel].floor):
+                return _as_poisson(stream, tol, 1 if weights is None else None)
             return _as_plain(
-                plain, penalty, tol, 1 + count * (1 + (fixed is None)) if unpenalised else None
+                plain if usual is stream else fit_plain(stream.own, weights=weights),
+                penalty,
+                tol,
+                n_plain,
             )
-        return _as_poisson(stream, tol, 1 if weights is None else None)
 
     objective, tolerance = (
         Objective.of(stream, None, penalty),
@@ -94,11 +93,34 @@ def fit_sequences(
     report = FitReport.of(
         Optimum(point.x, point.value, ascent.gain / stream.n_scored, history),
         tolerance / stream.n_scored,
-        point.sums.log_likelihood + process.fitted.cell_total(events, weights),
+        float(
+            process.log_likelihood(events, None)
+            @ (np.ones(events.n_sequences) if weights is None else weights)
+        ),
         n_parameters=round(point.n_parameters) if unpenalised else None,
         gains={name: gain / share for name, gain in selection.gains.items()},
     )
     return process, report
+
+
+def _start(plain: PooledFit, sample: Stream, fixed: Floats | None, count: int | None) -> Intensity:
+    """In logs, what starts near 0 or at a limit could never leave it."""
+    slow, *_, fast = sample.scales.decay_grid()
+    first = Parameters(
+        np.array([max(plain.baseline, 0.01 * sample.scales.rate)]),
+        np.clip(plain.excitation, 0.01, 2)[None],
+        (np.clip(plain.decay, slow, fast) if fixed is None else fixed)[None],
+    )
+    return plain_start(
+        sample, first, Mix.at(_ALONE), spread=0.0, count=count, learned=fixed is None
+    )
+
+
+def _has_odd_subjects(model: Intensity, stream: Stream) -> bool:
+    if stream.suspects is None:
+        return False
+    chances = model.predictor(stream.take(np.flatnonzero(stream.suspects)), _ALONE).describe()[0]
+    return bool((chances[:, -1] > 0.5).any())
 
 
 def _as_plain(

@@ -47,13 +47,6 @@ class FittedParts:
             stream.scales.duration / len(stream.own),
         )
 
-    def cell_total(self, events: Events, weights: Floats | None = None) -> float:
-        """What `cell_terms` add to the log-likelihood of the spread times."""
-        return float(
-            self.cell_sums(events, None)
-            @ (np.ones(events.n_sequences) if weights is None else weights)
-        )
-
     def cell_sums(self, events: Events, since: float | None) -> Floats:
         if self.grid is None:
             return np.zeros(events.n_sequences)
@@ -294,6 +287,8 @@ class PartsProcess(FilteredProcess):
     def _packed(self, baseline: Floats, excitation: Floats, decay: Floats) -> Floats:
         """One time scale, with the total and the typical delay, unless a setting fixed their number."""
         kernel = self.fitted.own[Kernel]
+        if kernel.learned and (gap := self.fitted.own.get(Gap)):
+            decay = 1 / gap.real_time(1 / decay)
         if kernel.count:
             order = np.argsort(kernel.typical_decays()) if kernel.learned else slice(None)
             return Parameters(baseline, excitation[:, order], decay[:, order]).pack()

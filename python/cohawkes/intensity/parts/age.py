@@ -25,6 +25,7 @@ class Age(Part):
     briefest: float
 
     key = name = "age"
+    amounts = (True, False)
 
     @classmethod
     def additions(cls, model: Intensity, stream: Stream) -> list[Intensity]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class Baseline(Part):
     def values(self) -> Floats:
         values = np.exp(self.logs)
         return values if self.spread is None else np.where(self.free(), values, self.spread)
+
+    def pooled(self) -> Baseline:
+        return replace(self, spread=0.0)
 
     def precision(self) -> Floats:
         return identity_precision(self.logs.shape, [3, 1.5], [10, 2])
@@ -59,6 +62,9 @@ class Mix(Part):
     def values(self) -> Floats:
         odds = np.exp(self.logs - self.logs.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
+
+    def pooled(self) -> Mix:
+        return Mix.at(np.ones(self.logs.shape))
 
     def precision(self) -> Floats:
         return np.eye(self.logs.size) / 2.5**2

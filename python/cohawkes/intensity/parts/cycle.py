@@ -11,6 +11,7 @@ from ..._types import Bools, Floats
 from ..part import Arguments, Intensity, Part, Slopes
 from ..rhythm import HOURS, WEEK
 from ..stream import Stream
+from .baseline import Baseline
 from .kernel import Kernel, paced
 
 _HOUR, _DAY = np.eye(HOURS)[np.arange(WEEK) % HOURS], np.eye(7)[np.arange(WEEK) // HOURS]
@@ -30,7 +31,7 @@ class Cycle(Part):
     personal: bool
 
     key = name = "cycle"
-    identity_axis = None
+    identity_axis, amounts = None, np.repeat([False, False, False, True], _SIZES)
 
     @classmethod
     def obstacle(cls, stream: Stream) -> str | None:
@@ -44,7 +45,7 @@ class Cycle(Part):
             return []
         hourly, weekly = _visible(stream)
         zeros, day = np.zeros(_EFFECTS.shape[1]), stream.clock.day or 1.0
-        personal = hourly and model.odd_rate is not None and len(stream.own) > 1
+        personal = hourly and model[Baseline].spread != 0 and len(stream.own) > 1
         cycle = cls(
             np.r_[zeros, np.log(_FIRST_OWN)],
             np.r_[zeros, np.log(_USUAL_OWN)],

@@ -20,6 +20,7 @@ class Dropout(Part):
     """
 
     key = name = "dropout"
+    amounts = (True, False)
 
     @classmethod
     def obstacle(cls, stream: Stream) -> str | None:

@@ -11,7 +11,7 @@ from ..._types import Floats
 from ..part import Arguments, Intensity, Part, Slopes
 from ..stream import Stream
 
-_GAPS_PER_KNOT, _MOST_KNOTS = 120, 36
+_GAPS_PER_KNOT, _MOST_KNOTS = 120, 96
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Gap(Part):
     knots: Floats
 
     key = name = "gap"
-    identity_axis = None
+    identity_axis, flexible = None, True
 
     @classmethod
     def additions(cls, model: Intensity, stream: Stream) -> list[Intensity]:
@@ -40,9 +40,21 @@ class Gap(Part):
         pace = np.exp(self.logs)
         return float(np.trapezoid(pace, self.knots) / self.knots[-1] if len(pace) > 1 else pace[0])
 
+    def real_time(self, elapsed: Floats) -> Floats:
+        """About how long after an event the clock has moved on by this much."""
+        knots, pace = (
+            np.append(self.knots, 1e6 * self.knots[-1] + 1),
+            np.exp(np.append(self.logs, self.logs[-1])),
+        )
+        return np.interp(
+            elapsed, np.r_[0, np.cumsum(np.diff(knots) * (pace[1:] + pace[:-1]) / 2)], knots
+        )
+
     def precision(self) -> Floats:
         steps = np.diff(np.eye(len(self.knots)), axis=0)
-        return np.eye(len(self.knots)) / 2**2 + steps.T @ steps / 0.6**2
+        # A pause can be complete. Later on, a free trend would only stand in for the kernel.
+        spread = 0.4 + 3 * np.exp(-40 * np.linspace(0, 1, len(self.knots)))
+        return np.diag(spread**-2) + steps.T @ steps / 0.6**2
 
     def supply(self, core: Arguments, stream: Stream) -> None:
         pace = np.exp(self.logs)

@@ -12,6 +12,7 @@ from ..._types import Bools, Floats, Ints
 from ..part import Arguments, Intensity, Part, Slopes, by_identity, identity_precision
 from ..stream import Stream
 from .baseline import USUAL_SPREAD, Baseline
+from .gap import Gap
 
 # What a new column starts with; it is taken from the others, so that the total stays.
 _FIRST_EXCITATION = 0.02
@@ -27,6 +28,8 @@ class _Columns(Part):
     # (P,) whether a column follows the cycle and the calendar: those with longer delays do.
     paced: Bools
     paced_above: float
+
+    amounts = (True, False, False)
 
     def values(self) -> Floats:
         values = np.exp(self.logs)
@@ -84,6 +87,9 @@ class _Columns(Part):
             found.append(rest)
         return found
 
+    def pooled(self) -> Self:
+        return replace(self, spread=0.0)
+
     def precision(self) -> Floats:
         return identity_precision(self.logs.shape, [1.5, 1.5, 1], [3, 3, 1.5])
 
@@ -98,6 +104,7 @@ class _Columns(Part):
         values = self.values()
         delay = np.geomspace(0.05 / values[..., 1].max(), 5 / values[..., 1].min(), 60)
         born = (values[..., :1] * -np.expm1(-values[..., 1:2] * delay)).sum(axis=1)
+        delay = model[Gap].real_time(delay) if Gap in model else delay
         return by_identity("offspring so far", born, pd.Index(delay, name=f"delay ({unit})"))
 
 
