@@ -89,6 +89,96 @@ def make_communities(
     )
 
 
+def make_orders(n_customers: int = 3000, *, random_state: Seed = None) -> pd.DataFrame:
+    """Simulate a shop's orders in 2023 and 2024.
+
+    Customers keep arriving, order at very different rates, and in the end leave. All of them order
+    more in some weeks than in others.
+
+    Parameters
+    ----------
+    n_customers : int
+        How many arrive over the two years.
+    random_state : int or Generator, optional
+        The seed.
+
+    Returns
+    -------
+    DataFrame
+        customer and date, in order of date.
+
+    Examples
+    --------
+    >>> from cohawkes.datasets import make_orders
+    >>> make_orders(100, random_state=0)["customer"].nunique()
+    100
+    """
+    rng, count, days = (
+        np.random.default_rng(random_state),
+        check_count("n_customers", n_customers),
+        731,
+    )
+    joined = rng.uniform(0, days, count)
+    stay = np.minimum(rng.exponential(300, count), days - joined)
+    weeks = np.exp(0.08 * rng.standard_normal(days // 7 + 1))
+    busiest = np.repeat(
+        np.arange(count), rng.poisson(rng.gamma(0.8, 0.04, count) * stay * weeks.max())
+    )
+    later = joined[busiest] + stay[busiest] * rng.random(len(busiest))
+    kept = rng.random(len(later)) * weeks.max() < weeks[(later // 7).astype(int)]
+    customer, day = np.r_[np.arange(count), busiest[kept]], np.r_[joined, later[kept]].astype(int)
+    table = {
+        "customer": [f"C{number:05}" for number in customer],
+        "date": pd.Timestamp("2023-01-01") + pd.to_timedelta(day, "D"),
+    }
+    return pd.DataFrame(table).sort_values("date", kind="stable", ignore_index=True)
+
+
+def make_calls(n_weeks: int = 12, *, random_state: Seed = None) -> pd.DataFrame:
+    """Simulate calls to a help line from 12 districts, from Monday 1 January 2024 on.
+
+    Calls follow the time of day, weekends are quieter, some days are busy everywhere, and a call is
+    often followed by another from the same district.
+
+    Parameters
+    ----------
+    n_weeks : int
+        The length of the log.
+    random_state : int or Generator, optional
+        The seed.
+
+    Returns
+    -------
+    DataFrame
+        district and received, to the second and in order of time.
+
+    Examples
+    --------
+    >>> from cohawkes.datasets import make_calls
+    >>> list(make_calls(1, random_state=0))
+    ['district', 'received']
+    """
+    rng, hour = (
+        np.random.default_rng(random_state),
+        np.arange(168 * check_count("n_weeks", n_weeks)),
+    )
+    peaks = np.exp(-(((hour[:, None] % 24 - [10, 16.5]) / [2.5, 3]) ** 2)) @ [16, 13]
+    busy = np.exp(0.1 * rng.standard_normal(len(hour) // 24))[hour // 24]
+    counts = rng.poisson((1.5 + peaks * np.where(hour % 168 < 120, 1, 0.5)) * busy)
+    time = np.repeat(hour, counts) + rng.random(counts.sum())
+    district, found = rng.choice(12, len(time), p=rng.dirichlet(np.full(12, 3))), []
+    while len(time):
+        seconds = pd.to_timedelta(np.floor(3600 * time), "s")
+        names = [f"D{number + 1:02}" for number in district]
+        found.append(
+            pd.DataFrame({"district": names, "received": pd.Timestamp("2024-01-01") + seconds})
+        )
+        time = time + rng.exponential(0.2, len(time))
+        again = (rng.random(len(time)) < 0.2) & (time < len(hour))
+        time, district = time[again], district[again]
+    return pd.concat(found).sort_values("received", kind="stable", ignore_index=True)
+
+
 def make_paper_synthetic(
     n_subjects: int = 50, n_communities: int = 6, *, mixing: float = 1.0, random_state: Seed = None
 ) -> Synthetic:

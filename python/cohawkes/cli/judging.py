@@ -18,14 +18,6 @@ from .inputs import Inputs
 from .models import with_rivals
 from .outputs import write_table
 
-_FORMATS = {
-    "expected": "{:,.0f}".format,
-    "actual": "{:,.0f}".format,
-    "bias": "{:+.1%}".format,
-    "mean_absolute_error": "{:,.4g}".format,
-    "coverage": "{:.0%}".format,
-}
-
 
 def evaluate(inputs: Inputs) -> None:
     """Print both tables, and write them side by side."""
@@ -90,7 +82,7 @@ def _backtest(inputs: Inputs, models: dict[str, Model[Any]], best: str) -> evalu
         f"{describe_length(events, horizon)} ahead, from {count} cut{'s' * (count > 1)}; "
         f"coverage is of {100 * options.level:g}% intervals."
     )
-    print(pd.DataFrame(tried).to_string(formatters=_FORMATS, na_rep=""))
+    print(tried)
     for text in backtest_warnings(tried, best):
         print(f"{best} has the best score. {text}")
     if options.periods:

@@ -20,12 +20,23 @@ from ..prediction.periods import closing_times, coarse_tick, cut_horizon
 from .naive import Tally, naive_forecasts
 from .rivals import Models, fit_copy, name_models, pass_on
 
+_FORMATS = {
+    "expected": "{:,.0f}".format,
+    "actual": "{:,.0f}".format,
+    "bias": "{:+.1%}".format,
+    "mean_absolute_error": "{:,.4g}".format,
+    "coverage": "{:.0%}".format,
+}
+
 
 class Backtest(pd.DataFrame):  # type: ignore[misc]
     """The table of `backtest`, which carries every forecast made as `periods`."""
 
     _metadata: ClassVar[list[str]] = ["periods"]
     periods: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return pd.DataFrame(self).to_string(formatters=_FORMATS, na_rep="")
 
 
 def backtest(

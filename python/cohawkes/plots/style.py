@@ -97,7 +97,12 @@ def time_axis(ax: Axes, events: Events) -> Axes:
         ticks = (3, 11) if ax.bbox.width > 7 * ax.figure.dpi else (2, 6)
         locator = calendar["AutoDateLocator"](zone, *ticks)
         ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(calendar["ConciseDateFormatter"](locator, zone))
+        # By the ticks' spacing, from years to seconds; and where a larger unit turns over.
+        usual = ["%Y", "%b\n%Y", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
+        turning = ["", "%b\n%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+        corner = ["", "", "%Y", "%Y", "%d %b %Y", "%d %b %Y, %H:%M"]
+        concise = calendar["ConciseDateFormatter"](locator, zone, usual, corner, turning)
+        ax.xaxis.set_major_formatter(concise)
         return ax
     tick = coarse_tick(events)
     whole = tick > 0 and tick % 1 == 0
