@@ -45,7 +45,7 @@ def test_released_files_open_whole(file, reopen):
     }.items():
         assert np.ravel(found) == pytest.approx(released[name], rel=1e-6), name
     assert "Converged" in str(model.summary())
-    assert model.get_params().get("parts", ()) == ()
+    assert model.get_params().get("parts", ()) == model.parts_ == ()
 
 
 def test_an_array_cannot_be_named_twice(tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from typing import Any
 
@@ -65,10 +64,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def model_from_plain(plain: archive.Plain) -> Model[Any]:
     """The inverse of `Estimator._to_plain`."""
-    kind, settings = _MODELS[plain["model"]], plain["settings"]
-    if "parts" not in inspect.signature(kind).parameters:
-        settings.pop("parts", None)
-    model: Model[Any] = kind(**settings)
+    model: Model[Any] = _MODELS[plain["model"]](**plain["settings"])
     process = {each.kind: each for each in _PROCESSES}[plain["process"].pop("kind")]
     model._process = process.from_plain(plain["process"])
     model._report = plain["report"] and FitReport.from_plain(plain["report"])
