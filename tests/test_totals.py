@@ -47,6 +47,29 @@ def test_a_period_follows_the_calendar():
     assert list(days["expected"]) == pytest.approx([2, 2 * 23 / 24, 2], rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("stamps", "zone", "every"),
+    [
+        ("h", None, "1 hour"),
+        ("D", "Europe/Paris", "1 day"),
+        ("7D", None, "1 week"),
+        ("MS", None, "1 month"),
+    ],
+)
+def test_a_rounded_time_stands_for_its_whole_cell(stamps, zone, every):
+    cells = pd.date_range(end="2024-10-28", periods=41, freq=stamps, tz=zone)
+    counts = np.random.default_rng(0).poisson(3, (40, 10)) + 1
+    cell, who = (np.repeat(x.ravel(), counts.ravel()) for x in np.indices(counts.shape))
+    events = ch.Events(cells[cell], who)
+    model = ch.Hawkes().fit(events)
+    for table in (model.forecast(events, every, by=()), model.state(events).forecast(every, by=())):
+        assert table["start"][0] == cells[-1]
+        assert 25 < table["lower"][0] < 40 < table["upper"][0] < 58
+    periods = evaluation.backtest(model, events, 2, every).periods
+    assert list(periods["actual"][::3]) == list(counts[-2:].sum(axis=1))
+    assert evaluation.split_time(events).since in cells
+
+
 def test_windows_that_end_apart_have_their_own_periods():
     table = POISSON.forecast(ch.Events([1, 3, 2, 7], list("aabb"), end="last"), 2, every=1)
     assert (list(table["start"]), list(table["end"])) == ([3, 4, 7, 8], [4, 5, 8, 9])

@@ -14,7 +14,7 @@ from .._types import Column, Duration, Floats, Ints, Seed, Time
 from ..data.events import Events
 from ..data.labels import as_column, locate, show
 from ..io import archive
-from ..prediction.periods import Periods, cut_horizon
+from ..prediction.periods import Periods, cut_horizon, rest_of_cell
 from ..prediction.swings import Swings, measure_swings
 from . import batch as batches
 from .forecasting import Past, Question, caller_times, forecast_table
@@ -37,6 +37,8 @@ class Progress(archive.Record):
     # The start that all windows share, if they were given one; newcomers take it too.
     start: float | None
     tick: float
+    # From `end` to the start of a forecast.
+    rest: float
     covariates: list[Any]
 
 
@@ -76,12 +78,14 @@ class State:
                 "leave out end, or give one time"
             )
         shared = not own.opens_at_first.any() and own.start.min() == own.start.max()
+        end, tick = float(own.end[0]), model._tick(own)
         at = Progress(
-            float(own.end[0]),
+            end,
             own.includes_end,
             float(own.time.max(initial=-1e300)),
             float(own.start[0]) if shared else None,
-            model._tick(own),
+            tick,
+            rest_of_cell(own, end, tick * own.includes_end),
             [] if own.covariates is None else list(own.covariates),
         )
         rows = SubjectRows(_new_rows(model, own, at))
@@ -134,7 +138,7 @@ class State:
         if end is not None:
             if (later := self._float("end", end)) < at.end:
                 raise ValueError(f"end={end} is before the end of the new events")
-            at = replace(at, end=later, includes_end=True)
+            at = self._advanced(later, includes_end=True)
         at = replace(at, last_event=float(batch.time.max(initial=at.last_event)))
 
         found = self._rows.find(batch.sequences)
@@ -175,7 +179,7 @@ class State:
         at, process = self._at, self._process
         question = Question.of(process, by, level, arrivals, n_paths, random_state)
         events = with_exposure(self._windows(self._chosen(sequences), self._own, at), exposure)
-        opening = at.end + (self._own.step or at.tick * at.includes_end)
+        opening = at.end + at.rest
         edges = cut_horizon(self._frame.clock, opening / self._ratio, horizon, every)
         periods = Periods(np.full(events.n_sequences, opening), edges * self._ratio)
         past = Past(at.tick, lambda: self._swings, self._arrived)
@@ -335,11 +339,7 @@ class State:
         opening = _opening(self.model, self._own, at)
         # A whole day or bin, once seen, is closed; a mere second at the very end is not.
         closed = at.tick and opening > at.end
-        if (
-            first < at.end
-            or first <= at.last_event
-            or (closed and first < opening - 1e-6 * at.tick)
-        ):
+        if first < at.end or first <= at.last_event or (closed and first < opening - at.tick / 2):
             old = np.count_nonzero(batch.time <= at.end)
             raise ValueError(
                 f"the state has already seen everything up to {self.end}, but {old:,} of the "
@@ -354,13 +354,13 @@ class State:
         return batch.replace(time=np.maximum(batch.time, opening))
 
     def _advanced(self, end: float, *, includes_end: bool) -> Progress:
-        at = replace(self._at, end=end, includes_end=includes_end)
+        rest = rest_of_cell(self._own, end, self._at.tick * includes_end)
         if end < self._at.end or (end == self._at.end and self._at.includes_end > includes_end):
             raise ValueError(
                 f"the state is already at {self.end}, and cannot go back to "
                 f"{self._times(np.array([end]))[0]}. Nothing was changed"
             )
-        return at
+        return replace(self._at, end=end, includes_end=includes_end, rest=rest)
 
     def _known_rows(
         self, batch: Events, found: Ints, aimed: tuple[Ints, Floats], frame: Events, at: Progress

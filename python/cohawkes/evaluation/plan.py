@@ -6,7 +6,7 @@ import numpy as np
 
 from .._types import Duration
 from ..data.events import Events
-from ..prediction.periods import coarse_tick
+from ..prediction.periods import coarse_tick, is_month
 
 _HORIZONS = (
     "10 minutes",
@@ -71,7 +71,10 @@ def _named(events: Events, names: tuple[str, ...]) -> list[tuple[str, float]]:
     """Those of these lengths that are whole ticks of the clock."""
     if events.clock.unit is None:
         return []
-    tick, lengths = coarse_tick(events), [events.clock.duration("", name) for name in names]
+    tick = coarse_tick(events)
+    if is_month(events.clock, tick):
+        return [(f"{count} month{'s' * (count > 1)}", count * tick) for count in (1, 3, 6, 12)]
+    lengths = [events.clock.duration("", name) for name in names]
     pairs = zip(names, lengths, strict=True)
     return [
         (name, x) for name, x in pairs if not tick or (x >= tick and (x / tick + 1e-6) % 1 < 2e-6)

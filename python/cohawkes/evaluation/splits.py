@@ -12,7 +12,7 @@ from .._options import check_number
 from .._types import Floats, Ints, Seed, Time
 from ..data.events import Events
 from ..estimator.model import Model
-from ..prediction.periods import coarse_tick
+from ..prediction.periods import coarse_tick, is_month
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,9 @@ def split_time(events: Events, at: Time = None, *, share: float = 0.8) -> Split:
         share, first = check_number("share", share, positive=True, below=1), events.start.min()
         length, tick = share * (events.end.max() - first), coarse_tick(events)
         if tick and events.step is None:  # a date is on one side of the cut, whole
-            length = np.ceil(length / tick) * tick
+            whole = np.ceil([length / tick]).astype(int)
+            each = "1 month" if is_month(events.clock, tick) else tick / events.clock.scale
+            length = events.clock.shift("tick", first, each, whole)[0] - first
         at = events.clock.from_floats(np.array([first + length]))[0]
     train = events.until(at)
     return Split(train, events.select(train.sequences), at)

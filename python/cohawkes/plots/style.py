@@ -9,7 +9,7 @@ import numpy as np
 from .._types import Floats
 from ..data.clock import UNITS
 from ..data.events import Events
-from ..estimator.wording import shows_dates
+from ..estimator.wording import per_unit, shows_dates
 from ..prediction.periods import coarse_tick
 
 if TYPE_CHECKING:
@@ -68,6 +68,13 @@ def plain_numbers(axis: Any) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 5 * low else "all"))
         axis.set_minor_formatter(NullFormatter())
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.8g}"))
+
+
+def legible_rate(unit: str | None) -> tuple[float, str]:
+    """A factor for rates and its words: those per second are shown per day."""
+    if unit in ("seconds", "milliseconds"):
+        return UNITS["days"] / UNITS[unit], per_unit("days")
+    return 1.0, per_unit(unit)
 
 
 def delay_axis(ax: Axes, unit: str | None) -> None:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._types import Floats
+from .._types import Floats, Ints
 from ..data.graph import Graph
 from ..data.labels import locate
-from ..estimator.wording import as_percent, per_unit
+from ..estimator.wording import as_percent
 from ..harmless.mixture_model import MixtureModel
 from ..intensity.layout import Parameters
-from .style import axes, palette, plain_numbers
+from .style import axes, legible_rate, palette, plain_numbers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +25,7 @@ def identities(model: MixtureModel, *, ax: Axes | None = None) -> Axes:
     """Subjects by their own baseline and excitation, in the colour of their segment.
 
     A segment holds the subjects whose likeliest identity is the same. Its number marks its middle.
+    The typical delay replaces the excitation if it tells the segments apart much better.
 
     Parameters
     ----------
@@ -40,7 +41,12 @@ def identities(model: MixtureModel, *, ax: Axes | None = None) -> Axes:
     """
     ax, subjects = axes(ax), model.process_.subjects
     segment, own = subjects.responsibility.argmax(axis=1), Parameters.of(subjects.parameters)
-    x, y, colours = own.baseline, own.excitation.sum(axis=1), palette(len(model.baseline_))
+    (factor, per), colours = legible_rate(model.unit_), palette(len(model.baseline_))
+    x, y = factor * own.baseline, own.excitation.sum(axis=1)
+    weights = own.excitation + 1e-12
+    log_delay = -np.average(np.log(factor * own.decay), axis=1, weights=weights)
+    by_delay = y.mean() > 0.05 and _separation(log_delay, segment) > _separation(y, segment) + 0.2
+    y = np.exp(log_delay) if by_delay else y
     sizes = np.bincount(segment, minlength=len(colours))
     # Large segments are thinned and drawn first, so that they hide no small one.
     kept = np.random.default_rng(0).random(len(x)) * sizes[segment] < _MAX_DOTS / len(sizes)
@@ -51,9 +57,15 @@ def identities(model: MixtureModel, *, ax: Axes | None = None) -> Axes:
         label = f"segment {k}: {as_percent(sizes[k] / len(x))}"
         ax.plot(*middle, "o", color=colours[k], ms=13, markeredgecolor="white", label=label)
         ax.annotate(str(k), middle, color="white", ha="center", va="center_baseline", weight="bold")
-    ax.set(xscale="log", xlabel=f"baseline: unprompted events {per_unit(model.unit_)}")
-    ax.set(ylabel="excitation: events set off by each", title="Subjects by segment")
-    ax.set_ylim(-0.05 * (top := max(y.max(), 0.1)), 1.3 * top)
+    ax.set(xscale="log", xlabel=f"baseline: unprompted events {per}", title="Subjects by segment")
+    if by_delay:
+        unit = f" ({per.removeprefix('per ')}s)" if model.unit_ else ""
+        ax.set(yscale="log", ylabel=f"typical delay of the events set off{unit}")
+        ax.set_ylim(top=y.max() * (y.max() / y.min()) ** 0.3)
+    else:
+        top = max(y.max(), 0.1)
+        ax.set(ylabel="excitation: events set off by each", ylim=(-0.05 * top, 1.3 * top))
+    plain_numbers(ax.yaxis)
     ax.legend(frameon=False, fontsize="small", ncols=2, loc="upper left", markerscale=0.7)
     plain_numbers(ax.xaxis)
     return ax
@@ -107,7 +119,13 @@ def graph(
         alpha=min(0.6, 20 / np.sqrt(len(tail) + 1)),
         zorder=1,
     )
-    colours = np.clip(membership[kept] @ palette(membership.shape[1]), 0, 1)
+    own_colours = palette(max(membership.shape[1], 8))[::-1][
+        : membership.shape[1]
+    ]  # not the segments'
+    colours = np.clip(membership[kept] @ own_colours, 0, 1)
+    for k, colour in enumerate(own_colours[:8]):
+        ax.plot([], [], "o", color=colour, label=f"community {k}")
+    ax.legend(frameon=False, fontsize="small", ncols=3, loc="upper center", bbox_to_anchor=(0.5, 0))
     ax.scatter(
         place.real,
         place.imag,
@@ -122,6 +140,12 @@ def graph(
     )
     ax.set_axis_off()
     return ax
+
+
+def _separation(values: Floats, segment: Ints) -> float:
+    """The share of the variance that lies between the segments."""
+    means = np.bincount(segment, values) / np.maximum(np.bincount(segment), 1)
+    return float(means[segment].var() / (values.var() + 1e-12))
 
 
 def _layout(count: int, tail: Any, head: Any) -> Any:

@@ -20,6 +20,7 @@ from .style import (
     along_time,
     axes,
     delay_axis,
+    legible_rate,
     one_sequence,
     palette,
     plain_numbers,
@@ -65,7 +66,8 @@ def intensity(
     else:  # just after each event, or the peaks would be missed
         grid = np.concatenate([grid, shown + 1e-4 * np.ptp(grid)])
     table = model.intensity(one, one.clock.from_floats(grid))
-    rate = table.groupby("time")["intensity"].sum(min_count=1)
+    factor, per = legible_rate(events.clock.unit)
+    rate = factor * table.groupby("time")["intensity"].sum(min_count=1)
     x, steps = along_time(one, one.clock.to_floats("time", rate.index)), one.step is not None
     ax.plot(
         x, rate, color=BLUE, lw=0.9, drawstyle="steps-mid" if steps else "default", label="rate"
@@ -82,7 +84,7 @@ def intensity(
     plain_numbers(ax.yaxis)
     ax.legend(frameon=False, ncols=2, loc="upper right")
     name = text(one.sequences[0]) + f", over its last {_MAX_EVENTS} events" * cut
-    ax.set(ylabel=f"events {per_unit(events.clock.unit)}", title=f"Rate of sequence {name}")
+    ax.set(ylabel=f"events {per}", title=f"Rate of sequence {name}")
     return time_axis(ax, events)
 
 
@@ -189,8 +191,8 @@ def _curves(ax: Axes, table: pd.DataFrame, what: str, unit: str | None) -> None:
         ax.set_yscale("log")
     elif low >= 0:
         ax.set_ylim(0, 1.1 * high or 1)
-    if x.min() > 0 and x.max() > 100 * x.min():
-        ax.set_xscale("log")
+    if x.min() >= 0 and x.max() > 300 * x[x > 0].min():
+        ax.set_xscale("log", nonpositive="mask")
     elif table.index.dtype.kind != "f":
         ax.locator_params(axis="x", integer=True)
     delay_axis(ax, unit if name.endswith(f"({unit})") else None)

@@ -12,6 +12,7 @@ from ..data.clock import Clock
 from ..data.events import Events
 
 MAX_PERIODS = 100_000
+_MONTH = 365.2425 / 12  # days
 
 
 class Periods(NamedTuple):
@@ -40,7 +41,24 @@ class Periods(NamedTuple):
 
 def closing_times(events: Events, tick: float) -> Floats:
     """The first instant after each window. A window that includes a date includes that whole day."""
-    return events.end + (events.step or tick * events.includes_end)
+    return events.end + rest_of_cell(events, float(events.end.max()), tick * events.includes_end)
+
+
+def rest_of_cell(events: Events, time: float, tick: float) -> float:
+    """The length of the bin or tick that starts at this time; months and local days vary."""
+    clock = events.clock
+    if events.step or not tick or clock.day is None:
+        return events.step or tick
+    if is_month(clock, tick):
+        return clock.duration("tick", "1 month", time)
+    if clock.zone is None or (days := tick / clock.day) < 1:
+        return tick
+    return clock.duration("tick", f"{round(days)} days", time)
+
+
+def is_month(clock: Clock, tick: float) -> bool:
+    """Whether a tick stands for the calendar month."""
+    return clock.day is not None and abs(tick / clock.day - _MONTH) < 1e-6
 
 
 def cut_horizon(clock: Clock, start: float, horizon: Duration, every: Duration | None) -> Floats:
@@ -60,14 +78,22 @@ def cut_horizon(clock: Clock, start: float, horizon: Duration, every: Duration |
 
 
 def coarse_tick(events: Events) -> float:
-    """The step; a day for dates without times; 1 for whole numbers such as years; or else 0."""
+    """What a time stands for: a bin, whole hours, days or months, or a number such as a year.
+
+    It is 0 where times are fine enough to pass for instants.
+    """
     if events.step is not None:
         return events.step
     sample, day = events.time[:: 1 + events.n_events // 500], events.clock.day
     if len(sample) < 10:
         return 0.0
-    if events.clock.origin is not None and day is not None:
-        dates = events.clock.to_dates(sample).tz_localize(None)
-        return day * bool((dates == dates.normalize()).all())
-    tick = day or 1.0
-    return tick * bool(np.ptp(sample) < 20_000 * tick and not (sample % tick).any())
+    if day is None:
+        return float(np.ptp(sample) < 20_000 and not (sample % 1).any())
+    local = events.clock.to_dates(sample).tz_localize(None).to_numpy()
+    if (local != (hours := local.astype("M8[h]"))).any():
+        return 0.0
+    distinct = np.unique(hours).astype(np.int64)
+    if len(distinct) > 3 and (local == local.astype("M8[M]")).all():
+        return _MONTH * day
+    spacing = int(np.gcd.reduce(np.diff(distinct))) if len(distinct) > 3 else 24
+    return day * (7 if spacing % 168 == 0 else 1 if spacing % 24 == 0 else 1 / 24)

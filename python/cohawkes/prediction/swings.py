@@ -17,7 +17,7 @@ import numpy as np
 from .._types import Floats, Ints
 from ..data.events import Events
 from ..io.archive import Record
-from .periods import closing_times
+from .periods import closing_times, is_month
 from .process import Process
 
 _CUTS = np.linspace(0.25, 0.92, 8)  # as shares of the past
@@ -58,10 +58,12 @@ def measure_swings(process: Process, events: Events, tick: float) -> Swings:
         return Swings.none()
     width = np.ceil(span / n_bins / tick) * tick if tick else span / n_bins
     n_bins = int(span / width + 1e-9)
+    # Months are uneven, so even bins must start a little early to hold each month's first day.
+    last = close.max() - 0.15 * tick * is_month(events.clock, tick)
     groups: dict[tuple[int, int], list[Floats]] = defaultdict(list)
     for ahead in np.unique(np.round((1 - _CUTS) * n_bins).astype(int)):
         if 0 < ahead < n_bins:
-            counts = _replay(process, events, close, close.max() - ahead * width, width, ahead)
+            counts = _replay(process, events, close, last - ahead * width, width, ahead)
             for key, misses in _misses(counts):
                 groups[key].append(misses)
     return _fit(groups, width, n_bins)

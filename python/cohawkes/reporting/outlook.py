@@ -66,7 +66,7 @@ class Outlook:
             markup.tag(
                 "p",
                 f"Expect about {_about(total['expected'])} events in the "
-                f"{describe_length(events, self.horizon)} {since}. The {level} interval is "
+                f"{describe_length(events, self.horizon).removeprefix('1 ')} {since}. The {level} interval is "
                 f"{_about(total['lower'])} to {_about(total['upper'])}.",
                 "answer",
             )
@@ -136,10 +136,14 @@ def backtest_warnings(tried: Backtest, name: str | None = None) -> list[str]:
             f"In the back-test, the {100 * level:g}% intervals held only {own['coverage']:.0%} of "
             "the periods, so they are too narrow."
         )
-    if len(rules) and rules.min() < 0.85 * own["mean_absolute_error"]:
-        found.append(
-            f"In the back-test, a rule of thumb ({rules.idxmin()}) missed by less than the model."
-        )
+    misses = (tried.periods["expected"] - tried.periods["actual"]).abs()
+    for rule in rules.nsmallest(1).index if count > 2 else ():
+        ours, theirs = (misses[tried.periods["model"] == one].to_numpy() for one in (name, rule))
+        excess = ours - theirs
+        if excess.mean() > max(0.15 * ours.mean(), 2 * excess.std(ddof=1) / count**0.5):
+            found.append(
+                f"In the back-test, a rule of thumb ({rule}) missed by less than the model."
+            )
     return found
 
 
