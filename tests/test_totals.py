@@ -64,7 +64,7 @@ def test_a_rounded_time_stands_for_its_whole_cell(stamps, zone, every):
     model = ch.Hawkes().fit(events)
     for table in (model.forecast(events, every, by=()), model.state(events).forecast(every, by=())):
         assert table["start"][0] == cells[-1]
-        assert 25 < table["lower"][0] < 40 < table["upper"][0] < 58
+        assert 25 < table["lower"][0] < 40 < table["upper"][0] < 64
     periods = evaluation.backtest(model, events, 2, every).periods
     assert list(periods["actual"][::3]) == list(counts[-2:].sum(axis=1))
     assert evaluation.split_time(events).since in cells

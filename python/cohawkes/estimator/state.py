@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,34 +12,19 @@ import pandas as pd
 
 from .._types import Column, Duration, Floats, Ints, Seed, Time
 from ..data.events import Events
-from ..data.labels import as_column, locate, show
+from ..data.labels import as_column, show
 from ..io import archive
 from ..prediction.periods import Periods, cut_horizon, rest_of_cell
 from ..prediction.swings import Swings, measure_swings
 from . import batch as batches
 from .forecasting import Past, Question, caller_times, forecast_table
 from .matching import check_is_events, with_exposure
-from .subjects import Columns, SubjectRows
+from .subjects import Columns, Progress, SubjectRows, new_rows
 from .tables import sequence_index
 
 if TYPE_CHECKING:
     from ..data.exposure import Exposure
     from .model import Model
-
-
-@dataclass(frozen=True)
-class Progress(archive.Record):
-    """How far a state has come. Times are floats on the model's clock."""
-
-    end: float
-    includes_end: bool
-    last_event: float
-    # The start that all windows share, if they were given one; newcomers take it too.
-    start: float | None
-    tick: float
-    # From `end` to the start of a forecast.
-    rest: float
-    covariates: list[Any]
 
 
 class State:
@@ -88,7 +73,7 @@ class State:
             rest_of_cell(own, end, tick * own.includes_end),
             [] if own.covariates is None else list(own.covariates),
         )
-        rows = SubjectRows(_new_rows(model, own, at))
+        rows = SubjectRows(new_rows(process, own, at))
         swings = measure_swings(process, own, at.tick)
         # A shallow copy, so that a later fit of the caller's model leaves this state alone.
         kept = object.__new__(type(model))
@@ -310,7 +295,7 @@ class State:
             sequences=table["label"][rows],
             offsets=offsets,
             start=table["seen until"][rows],
-            end=np.full(count, _opening(self.model, frame, at) - (frame.step or 0)),
+            end=np.full(count, at.opening(self._process, frame) - (frame.step or 0)),
             includes_end=frame.step is not None,
             opens_at_first=none,
             closes_at_last=none,
@@ -336,7 +321,7 @@ class State:
     def _admit(self, batch: Events) -> Events:
         """Refuse a batch that overlaps what the state has seen, or that lacks what it needs."""
         at, first = self._at, batch.time.min(initial=np.inf)
-        opening = _opening(self.model, self._own, at)
+        opening = at.opening(self._process, self._own)
         # A whole day or bin, once seen, is closed; a mere second at the very end is not.
         closed = at.tick and opening > at.end
         if first < at.end or first <= at.last_event or (closed and first < opening - at.tick / 2):
@@ -376,12 +361,12 @@ class State:
         events = self._windows(rows, frame, at).filled(time, offsets, source)
         events = events.replace(sources=batch.sources)
         if frame.received is not None:
-            opening = _opening(self.model, frame, self._at)
+            opening = self._at.opening(self._process, frame)
             times = np.maximum(aimed[1], opening)
             events = events.replace(received=batches.gather(rows, aimed[0], times)[:2])
         return rows, {
             "memory": self._process.summarise(events),
-            "seen until": np.full(len(rows), _opening(self.model, frame, at)),
+            "seen until": np.full(len(rows), at.opening(self._process, frame)),
             "events": table["events"][rows] + events.lengths,
             "last": np.where(events.lengths > 0, events.last_time, table["last"][rows]),
         }
@@ -403,30 +388,4 @@ class State:
                 start=np.where(events.opens_at_first, at.start, events.start),
                 opens_at_first=np.zeros(events.n_sequences, bool),
             )
-        return _new_rows(self.model, events, at)
-
-
-def _opening(model: Model[Any], frame: Events, at: Progress) -> float:
-    """The first instant that the process has not seen."""
-    return at.end + (frame.step or model.process_.tick() * at.includes_end)
-
-
-def _new_rows(model: Model[Any], events: Events, at: Progress) -> Columns:
-    process, seen = model._process_for(events), events.lengths > 0
-    columns = {
-        "label": events.sequences,
-        "memory": process.summarise(events),
-        "seen until": np.full(events.n_sequences, _opening(model, events, at)),
-        "events": events.lengths,
-        "start": events.start,
-        "opens at first": events.opens_at_first,
-        "last": np.where(seen, events.last_time, np.nan),
-    }
-    if (sources := process.source_labels()) is not None:
-        assert events.sources is not None and events.source is not None
-        columns["first source"] = np.zeros(events.n_sequences, np.int32)
-        first = events.source[events.offsets[:-1][seen]]
-        columns["first source"][seen] = locate(sources, events.sources)[first]
-    if (table := events.covariates) is not None:
-        columns |= {f"covariate {j}": table[name].to_numpy() for j, name in enumerate(table)}
-    return columns
+        return new_rows(self._process, events, at)

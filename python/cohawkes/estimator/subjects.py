@@ -1,15 +1,38 @@
-"""A table of subjects that is quick to look up, and grows without being copied."""
+"""What a state keeps: the time reached, and a table of subjects that grows without being copied."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._types import Ints, Labels
-from ..data.labels import encode
+from ..data.events import Events
+from ..data.labels import encode, locate
+from ..io.archive import Record
+from ..prediction.process import Process
 
 Columns = dict[str, np.ndarray[Any, Any]]
+
+
+@dataclass(frozen=True)
+class Progress(Record):
+    """How far a state has come. Times are floats on the model's clock."""
+
+    end: float
+    includes_end: bool
+    last_event: float
+    # The start that all windows share, if they were given one; newcomers take it too.
+    start: float | None
+    tick: float
+    # From `end` to the start of a forecast.
+    rest: float
+    covariates: list[Any]
+
+    def opening(self, process: Process, frame: Events) -> float:
+        """The first instant that the process has not seen."""
+        return self.end + (frame.step or process.tick() * self.includes_end)
 
 
 class SubjectRows:
@@ -51,6 +74,28 @@ class SubjectRows:
             columns[name][rows] = values
         self._columns = columns
         self._row.update(keys)
+
+
+def new_rows(process: Process, events: Events, at: Progress) -> Columns:
+    """The columns for subjects whose whole past is in these events."""
+    seen = events.lengths > 0
+    columns = {
+        "label": events.sequences,
+        "memory": process.summarise(events),
+        "seen until": np.full(events.n_sequences, at.opening(process, events)),
+        "events": events.lengths,
+        "start": events.start,
+        "opens at first": events.opens_at_first,
+        "last": np.where(seen, events.last_time, np.nan),
+    }
+    if (sources := process.source_labels()) is not None:
+        assert events.sources is not None and events.source is not None
+        columns["first source"] = np.zeros(events.n_sequences, np.int32)
+        first = events.source[events.offsets[:-1][seen]]
+        columns["first source"][seen] = locate(sources, events.sources)[first]
+    if (table := events.covariates) is not None:
+        columns |= {f"covariate {j}": table[name].to_numpy() for j, name in enumerate(table)}
+    return columns
 
 
 def _key(label: Any) -> Any:

@@ -90,7 +90,7 @@ def _replay(
     if not followed.all():
         events, close = events[followed], close[followed]
     past = events.until(events.clock.from_floats(np.array([cut]))[0])
-    limit = 20 * _N_PATHS * events.n_events
+    limit = 5 * _N_PATHS * events.n_events
     try:
         paths = process.simulate(past, np.minimum(close - cut, n_bins * width), _N_PATHS, 0, limit)
     except ValueError:  # an explosive process can be followed only a short way
