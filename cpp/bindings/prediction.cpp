@@ -139,10 +139,10 @@ struct HeldDrawing {
   Input<Index> streams;
   Drawing view;
 
-  HeldDrawing(Index n_paths, std::uint64_t seed, Index max_events, Arg streams_in)
+  HeldDrawing(Index n_paths, std::uint64_t seed, Index max_events, Arg streams_in, double effort)
       : streams(streams_in.is_none() ? Input<Index>()
                                      : Input<Index>("streams", streams_in, {kAny})),
-        view{seed, streams.data(), n_paths, max_events} {
+        view{seed, streams.data(), n_paths, max_events, effort} {
     check_simulation(1, n_paths, max_events);
   }
 
@@ -289,8 +289,8 @@ void bind_prediction(py::module_& module) {
           "memory_size", [](const HeldIntensity& self) { return State::memory_size(self.view); });
   py::class_<HeldDrawing>(module, "Drawing", py::module_local(),
                           "How many paths to draw, and from which random numbers.")
-      .def(py::init<Index, std::uint64_t, Index, Arg>(), "n_paths"_a, "seed"_a, "max_events"_a,
-           "streams"_a = none);
+      .def(py::init<Index, std::uint64_t, Index, Arg, double>(), "n_paths"_a, "seed"_a,
+           "max_events"_a, "streams"_a = none, "effort"_a = kInfinity);
   PredictorClass predictor(module, "SequencePredictor", py::module_local(),
                            "What an intensity says about sequences and their futures.");
   predictor

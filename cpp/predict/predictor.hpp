@@ -14,6 +14,11 @@ struct Drawing {
   std::uint64_t seed;
   const Index* streams;  // null stands for the positions
   Index n_paths, max_events;
+  // Counts by sequence stop early, though not below kFewestPaths, once a path's and each of its
+  // events' units of work add up to this. A busy subject needs fewer paths for the same precision.
+  double effort = kInfinity;
+
+  static constexpr Index kFewestPaths = 100;
 
   Random random(Index i, Index path) const {
     return {seed + 0x632be59bd9b4e019 * std::uint64_t(path + 1),
@@ -175,13 +180,20 @@ class Predictor {
             mail_ ? 1
                   : -std::expm1(
                         -futures.state.look(futures.state.window().end + edges.back()).hazard);
-        const Index n_drawn = plain && 1 - any >= highest ? 0 : n_paths;
+        // With exact means, paths serve only the quantiles.
+        double effort = !plain               ? drawing.effort
+                        : 1 - any >= highest ? -kInfinity
+                                             : drawing.effort / 3;
         for (auto& in_period : counts) in_period.clear();
         std::fill(last_path.begin(), last_path.end(), -1);
-        const double shift = random.uniform();
-        Index n_active = 0;
-        for (Index path = 0; path < n_drawn; ++path) {
-          const auto waits = futures.draw(random, (double(path) + shift) / double(n_paths), path);
+        Index n_drawn = 0, n_active = 0;
+        for (double share = random.uniform();
+             n_drawn < n_paths &&
+             (effort > 0 || (effort > -kInfinity && n_drawn < Drawing::kFewestPaths));) {
+          const Index path = n_drawn++;
+          share += 0.6180339887498949, share -= std::floor(share);  // evenly spread, however many
+          const auto waits = futures.draw(random, share, path);
+          effort -= 1 + 2 * double(waits.size());
           n_active += !waits.empty();
           if (n_periods == 1 && !waits.empty()) counts[0].push_back(std::ssize(waits));
           for (std::size_t j = 0; n_periods > 1 && j < waits.size(); ++j) {
@@ -196,11 +208,11 @@ class Predictor {
           // The chance of any event is known exactly, which steadies the mean of a quiet subject.
           const double share = (edges[period] - (period ? edges[period - 1] : 0)) / edges.back();
           if (!plain)
-            means[period] = mail_ ? total / double(n_paths)
+            means[period] = mail_ ? total / double(n_drawn)
                                   : any * (n_active ? total / double(n_active) : share);
           for (std::size_t q = 0; q < levels.size(); ++q) {
             quantiles[(i * n_periods + period) * levels.size() + q] =
-                quantile(found, n_paths, levels[q]);
+                quantile(found, std::max<Index>(n_drawn, 1), levels[q]);
           }
         }
       }

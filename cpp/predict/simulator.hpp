@@ -38,6 +38,7 @@ class Simulator {
 
  private:
   using Column = Particles::Column;
+  static constexpr Index kRoom = 2 * kMaxScales + kMaxAges + kLanes;
 
   // By column: the share of an event's offspring that come within the horizon.
   const double* reachable(Index s) {
@@ -55,7 +56,7 @@ class Simulator {
     const Index n = particles_.width();
     const Column* columns = particles_.columns(s);
     const double *shares = reachable(s), horizon = horizon_, frequency = 1 / horizon;
-    double cumulative[kMaxScales], mean_delay[kMaxScales], excitation = 0;
+    double cumulative[kRoom], mean_delay[kRoom], excitation = 0;
     const auto delay = [&](Index p) {
       const double length = random.exponential() * mean_delay[p];
       return length < horizon ? length
@@ -88,7 +89,6 @@ class Simulator {
   // proposes its next event on its own clock, and the earliest wins.
   void in_order(Random& random, Index s, double baseline, std::span<const double> received,
                 Births<double>& births) {
-    constexpr Index kRoom = 2 * kMaxScales + kMaxAges + kLanes;
     const Index n = particles_.width(), k = particles_[s].component;
     const Column* columns = particles_.columns(s);
     const auto is_paced = [&](Index d) {

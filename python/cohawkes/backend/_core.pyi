@@ -116,7 +116,12 @@ class Intensity:
 
 class Drawing:
     def __init__(
-        self, n_paths: int, seed: int, max_events: int, streams: ArrayLike | None = None
+        self,
+        n_paths: int,
+        seed: int,
+        max_events: int,
+        streams: ArrayLike | None = None,
+        effort: float = ...,
     ) -> None: ...
 
 class SequencePredictor:

@@ -193,6 +193,10 @@ class Intensity:
         for name in odd.keys() & core.keys():
             core[name] = np.concatenate([core[name], core[name][:1]])
             core[name][-1] = odd[name]
+        if stream.suspects is None:  # outside a fit it can be excited, as the identities are
+            own = core["columns"][:, : core["columns"].shape[1] - core.get("n_received", 0)]
+            own[-1] = np.exp(np.log(own[:-1] + 1e-300).mean(axis=0))
+            own[-1, :, 2] = 1
         return core
 
 

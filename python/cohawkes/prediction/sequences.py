@@ -15,8 +15,9 @@ from ..data.events import Events
 from .process import Counts, EventTerms, Paths, Process, joined_gaps
 
 Predictor = backend.SequencePredictor
-# By default a forecast draws about this many paths in all, and for each sequence within these limits.
-_PATHS, _FEWEST_PATHS, _MOST_PATHS = 20_000_000, 100, 1000
+# By default: the most paths for a sequence; and the work, in the units of `backend.Drawing`, that a
+# forecast spreads over its sequences, and that each gets at least.
+_PATHS, _EFFORT, _LEAST_EFFORT = 1000, 2e6, 600
 
 
 class SequenceProcess(Process):
@@ -40,8 +41,9 @@ class SequenceProcess(Process):
         by_sequence: bool,
         by_source: bool,
     ) -> Counts:
-        count = n_paths or min(max(_PATHS // events.n_sequences, _FEWEST_PATHS), _MOST_PATHS)
-        draw = _drawings(events, count, seed, backend.MAX_EVENTS)
+        effort = np.inf if n_paths else max(_EFFORT / events.n_sequences, _LEAST_EFFORT)
+        count = n_paths or (_PATHS if by_sequence else int(min(effort / 3, _PATHS)))
+        draw = _drawings(events, count, seed, backend.MAX_EVENTS, effort)
         if by_sequence:
             expected, quantiles = self._map(
                 events, edges[-1], lambda rows, one: one.counts(edges, levels, draw(rows))
@@ -134,14 +136,14 @@ def scored_rows(sequences: backend.Sequences) -> Ints:
 
 
 def _drawings(
-    events: Events, n_paths: int, seed: int, max_events: int
+    events: Events, n_paths: int, seed: int, max_events: int, effort: float = np.inf
 ) -> Callable[[slice], backend.Drawing]:
     """A sequence's random numbers follow from its label, so its forecast is the same in any company."""
     labels = events.sequences
     streams = (
         labels if labels.dtype.kind == "i" else hash_array(labels, categorize=False).view(np.int64)
     )
-    return lambda rows: backend.Drawing(n_paths, seed, max_events, streams[rows])
+    return lambda rows: backend.Drawing(n_paths, seed, max_events, streams[rows], effort)
 
 
 def _joined(blocks: Any) -> Any:
