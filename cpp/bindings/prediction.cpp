@@ -26,8 +26,8 @@ Curve read_curve(const char* name, Arg given) {
 
 std::shared_ptr<HeldIntensity> make_intensity(Arg baseline_in, Arg columns_in, Index n_received,
                                               Arg paced_in, Arg ages_in, Arg leaving_in,
-                                              bool leaves, bool catch_all, Arg gap, Arg shared,
-                                              Arg days, double own_weight, double day,
+                                              bool leaves, bool catch_all, Arg drift, Arg gap,
+                                              Arg shared, Arg days, double own_weight, double day,
                                               double midnight) {
   auto held = std::make_shared<HeldIntensity>();
   Intensity& model = held->view;
@@ -64,6 +64,7 @@ std::shared_ptr<HeldIntensity> make_intensity(Arg baseline_in, Arg columns_in, I
       fail("ages has more than ", kMaxAges, " terms");
     check_decays("ages", model.age_decay = model.age_height.shifted(1), model.n_ages);
   }
+  if (!drift.is_none()) model.drift = table("drift", drift, {k, 1});
   model.catch_all = catch_all;
   if (!leaving_in.is_none()) {
     model.loyalty = (model.leave_odds = table("leaving", leaving_in, {k, 2})).shifted(1);
@@ -281,8 +282,8 @@ void bind_prediction(py::module_& module) {
       "A mixture of intensities for sequences without sources. See cpp/intensity/intensity.hpp.")
       .def(py::init(&make_intensity), "baseline"_a, "columns"_a, py::kw_only(), "n_received"_a = 0,
            "paced"_a = none, "ages"_a = none, "leaving"_a = none, "leaves"_a = true,
-           "catch_all"_a = false, "gap"_a = none, "shared"_a = none, "days"_a = none,
-           "own_weight"_a = 0.0, "day"_a = 1.0, "midnight"_a = 0.0)
+           "catch_all"_a = false, "drift"_a = none, "gap"_a = none, "shared"_a = none,
+           "days"_a = none, "own_weight"_a = 0.0, "day"_a = 1.0, "midnight"_a = 0.0)
       .def_static("of_particles", &of_particles, "particles"_a, "n_sequences"_a,
                   "A plain intensity whose components are particles.")
       .def_property_readonly(

@@ -16,6 +16,7 @@ struct Gradient {
   double* columns;     // (R, K, D, 3): excitation, decay, spread
   double* ages;        // (R, K, J, 2): height, decay
   double* leaving;     // (R, K, 2): odds, loyalty
+  double* drift;       // (R, K)
   double* gap;         // (R, Curve::gradient_size()), in the values themselves
   double* own_weight;  // (R,)
   double* rhythm;      // of the shared curve and then of the days, summed over the rows
@@ -107,7 +108,8 @@ class Backpropagation {
     }
     bank();
     Vec by_scale{};
-    for (Index b = 0; b < filter_.n_blocks; ++b) by_scale += pulls_[b * filter_.n_terms].mean;
+    for (Index b = 0; b < filter_.n_blocks; ++b)
+      by_scale += pulls_[b * filter_.n_terms].banked_mean;
     out_.by_log_scale[i] = sum(by_scale) * filter_.width / kLanes;
   }
 
@@ -123,6 +125,7 @@ class Backpropagation {
         const auto add = [&](double* to, auto... values) { ((*to++ += values[l]), ...); };
         if (j == 0) {
           add(out_.baseline + 2 * k, sums.weight, sums.spread);
+          add(out_.drift + k, by_leaving_[b].drift);
           add(out_.leaving + 2 * k, by_leaving_[b].odds, by_leaving_[b].loyalty);
         } else if (j < filter_.first_column) {
           add(out_.ages + 2 * (k * model.n_ages + d), sums.weight, sums.decay);
@@ -146,13 +149,14 @@ class Backpropagation {
   // level. An ageing term keeps the slope in the log of its level in `mean`.
   struct Pulls {
     Vec mean, spread, level;
+    Vec prior_mean, prior_spread;    // through drift
     Vec banked_mean, banked_spread;  // what later rows have already been given
   };
   struct Sums {
     Vec weight, decay, spread;
   };
   struct Leaving {
-    Vec odds, loyalty;
+    Vec odds, loyalty, drift;
   };
   // Slopes in a tick's elapsed times, and in the logs of its speeds.
   struct TickPulls {
@@ -197,7 +201,8 @@ class Backpropagation {
     Frame from = first_frame(segment);
     for (Index n = segment * segment_, at = 0; n < n_steps_ && at < segment_; ++n, ++at) {
       const Step& step = steps_[n];
-      filter_.step(from, tape_[at], step.move.tick, step.scored, step.event, step.n_events);
+      filter_.step(opening_[0], from, tape_[at], step.move.tick, step.scored, step.event,
+                   step.n_events);
       from = tape_[at];
     }
     return from;
@@ -219,6 +224,16 @@ class Backpropagation {
     const auto [odds, by_loyalty] = filter_.leave_odds(b, n_events);
     const Vec slope = gone - share * odds / (1.0 + odds);
     by_leaving_[b].odds += slope, by_leaving_[b].loyalty += slope * by_loyalty;
+  }
+
+  // Returns the slope in the log of the odds of drift, which give the prior this share.
+  [[gnu::always_inline]] static Vec undo_forget(Pulls& pulls, const Term& term, Vec share) {
+    const Vec by_rate = -term.prior_in_rate * pulls.mean;
+    const Vec by_both = by_rate + term.prior_in_shape * (pulls.mean - pulls.spread);
+    const Vec by_odds = pulls.spread * share + by_both;
+    pulls.mean += by_rate, pulls.prior_mean -= by_rate;
+    pulls.spread += by_both, pulls.prior_spread -= by_both;
+    return by_odds;
   }
 
   // Returns the slope in the term's share of the event.
@@ -253,6 +268,13 @@ class Backpropagation {
       const Vec cost = weight_ * (mixture_[b].present + (in_tail_ ? Vec{} : mixture_[b].gone));
       if (step.event) {
         undo_staying(b, step.n_events, cost, Vec{});
+        if (filter_.model.drift.data) {
+          const Vec share = filter_.drift(b) / (1.0 + filter_.drift(b));
+          Vec by_odds{};
+          for (Index j = first_column; j < n_terms; ++j)
+            by_odds += undo_forget(pulls[j], terms[j], share);
+          by_leaving_[b].drift += filter_.fold(by_odds) + undo_forget(pulls[0], terms[0], share);
+        }
         const Vec inverse = 1.0 / max(to.totals[b].rate, splat(1e-290));
         Vec by_share[1 + 2 * kMaxScales + kMaxAges], mean{};
         for (Index j = first_column; j < n_terms; ++j) {
@@ -333,8 +355,9 @@ class Backpropagation {
   void bank() {
     for (std::size_t j = 0; j < pulls_.size(); ++j) {
       Pulls& pulls = pulls_[j];
-      sums_[j].weight += pulls.mean - std::exchange(pulls.banked_mean, pulls.mean);
-      sums_[j].spread += pulls.spread - std::exchange(pulls.banked_spread, pulls.spread);
+      const Vec mean = pulls.mean + pulls.prior_mean, spread = pulls.spread + pulls.prior_spread;
+      sums_[j].weight += mean - std::exchange(pulls.banked_mean, mean);
+      sums_[j].spread += spread - std::exchange(pulls.banked_spread, spread);
     }
   }
 

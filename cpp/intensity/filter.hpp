@@ -21,6 +21,7 @@ struct Term {
   Vec decay;
   // What the step came to, for the gradient.
   Vec fade, exposure, hazard, rate;
+  Vec prior_in_shape, prior_in_rate;  // its shares in the gamma distribution's two parameters
 };
 
 // The totals of some components after a step.
@@ -59,7 +60,7 @@ class Filter {
     for (Index b = 0; b < n_blocks; ++b) {
       const auto is_last = [&](int l) { return component(b, l) == model.n_components - 1; };
       blocks_[b] = {gather(model.leave_odds, 0, b, 0, 0), gather(model.loyalty, 0, b, 0, 0),
-                    lanes(is_last) > double(!model.catch_all)};
+                    gather(model.drift, 0, b, 0, 0), lanes(is_last) > double(!model.catch_all)};
     }
   }
 
@@ -90,6 +91,7 @@ class Filter {
     }
   }
   Mask paced(Index j) const { return clocks_[j].paced; }
+  Vec drift(Index block) const { return blocks_[block].drift; }
   Mask unclocked(Index block) const { return blocks_[block].unclocked; }
   Mask received(Index j) const { return clocks_[j].received; }
 
@@ -128,8 +130,8 @@ class Filter {
   }
 
   // `scored` is 0 in history, which excites but teaches nothing. `n_events` came before the step.
-  [[gnu::always_inline]] void step(Frame from, Frame to, const Tick& tick, double scored,
-                                   bool event, double n_events) const {
+  [[gnu::always_inline]] void step(Frame prior, Frame from, Frame to, const Tick& tick,
+                                   double scored, bool event, double n_events) const {
     for (Index b = 0; b < n_blocks; ++b) {
       const Term* __restrict old = from.terms + b * n_terms;
       Term* __restrict terms = to.terms + b * n_terms;
@@ -165,6 +167,10 @@ class Filter {
       if (!model.adapts()) continue;
       credit(terms[0], inverse);
       for (Index j = first_column; j < n_terms; ++j) credit(terms[j], inverse);
+      if (!model.drift.data) continue;
+      forget(terms[0], prior.terms[b * n_terms], drift(b));
+      for (Index j = first_column; j < n_terms; ++j)
+        forget(terms[j], prior.terms[b * n_terms + j], drift(b));
     }
   }
 
@@ -211,11 +217,19 @@ class Filter {
     term.spread *= (1.0 + term.spread * share * (2.0 - share)) / (gain * gain);
   }
 
+  [[gnu::always_inline]] static void forget(Term& term, const Term& prior, Vec odds) {
+    const Vec shape = odds * term.spread, rate = shape * term.mean;
+    term.prior_in_shape = shape / (shape + prior.spread + 1e-300);
+    term.prior_in_rate = rate / (rate + prior.spread * prior.mean + 1e-300);
+    term.mean *= (1.0 - term.prior_in_rate) / (1.0 - term.prior_in_shape);
+    term.spread *= (1.0 + odds) * (1.0 - term.prior_in_shape);
+  }
+
   struct Clocks {
     Mask paced, received;
   };
   struct Block {
-    Vec odds, loyalty;
+    Vec odds, loyalty, drift;
     Mask unclocked;
   };
   std::vector<Clocks> clocks_;

@@ -34,6 +34,8 @@ struct Intensity {
   // After its n-th event a subject leaves with the odds leave_odds / (1 + loyalty (n - 1)).
   Field leave_odds, loyalty;
   bool leaves = false;  // often enough for a forecast to mind
+  // At each event a belief gives way to its prior, with these odds: subjects change.
+  Field drift;
   Pacing pacing;
   bool catch_all = false;  // the last component's baseline ignores the clocks
 

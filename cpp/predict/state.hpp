@@ -171,7 +171,7 @@ class State {
 
   [[gnu::noinline]] void try_step(double time, bool event) {
     clock_.look(time, move_);
-    filter_.step(now(), next(), move_.tick, scored_, event, clock_.n_events());
+    filter_.step(frames_[kOpening], now(), next(), move_.tick, scored_, event, clock_.n_events());
   }
 
   void commit() {

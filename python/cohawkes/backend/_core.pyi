@@ -102,6 +102,7 @@ class Intensity:
         leaving: ArrayLike | None = None,
         leaves: bool = True,
         catch_all: bool = False,
+        drift: ArrayLike | None = None,
         gap: _Curve | None = None,
         shared: _Curve | None = None,
         days: _Curve | None = None,

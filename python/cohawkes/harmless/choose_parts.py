@@ -11,7 +11,7 @@ from .._types import Floats
 from ..intensity.layout import Coordinates, Parameters
 from ..intensity.objective import Objective, Point
 from ..intensity.part import Intensity
-from ..intensity.parts import Baseline, Kernel, Mix
+from ..intensity.parts import Baseline, Drift, Kernel, Mix
 from ..intensity.selection import Selection
 from ..intensity.starts import plain_start
 from ..intensity.stream import Stream
@@ -43,6 +43,7 @@ def choose_parts(
 
     # Where the subjects do not differ, one identity without adaptation does as well.
     usual = best.point.model.reordered(best.point.sums.likelihood.sum(axis=0).argmax()[None])
+    usual = usual.without(usual[Drift]) if Drift in usual else usual
     if recipe.n_identities > 1 or recipe.parts_spread is None:
         alike = selection.simplify(
             best, [usual.with_(*(part.pooled() for part in usual.parts.values()))]

@@ -10,7 +10,7 @@ import numpy as np
 from .._types import Floats
 from ..data.events import Events
 from ..data.labels import locate
-from ..intensity.parts import Baseline
+from ..intensity.parts import Baseline, Drift
 from ..io.archive import Plain
 from ..prediction.with_parts import FittedParts, PartsProcess
 from .identities import MixtureProcess, subject_columns
@@ -30,12 +30,12 @@ class PopulationWithParts(PartsProcess, MixtureProcess):
         return cls(*cls.fields_from_plain(plain), FittedParts.from_plain(plain))
 
     def identity_columns(self) -> dict[str, Floats]:
-        baseline = self.fitted.own[Baseline]
-        return (
-            {"baseline_spread": np.sqrt(np.log1p(baseline.values()[:, 1]))}
-            if baseline.spread is None
-            else {}
-        )
+        own, columns = self.fitted.own, {}
+        if own[Baseline].spread is None:  # in logs, as for the plain model
+            columns["baseline_spread"] = np.sqrt(np.log1p(own[Baseline].values()[:, 1]))
+        if drift := own.get(Drift):
+            columns["events_remembered"] = drift.events_remembered()
+        return columns
 
     def describe_subjects(self, events: Events) -> dict[str, Any]:
         return subject_columns(*self.describe(events))

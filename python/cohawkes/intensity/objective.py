@@ -13,7 +13,7 @@ from .part import Intensity, Slopes
 from .parts import Kernel, Mix
 from .stream import Stream
 
-_BY_COMPONENT = ("baseline", "columns", "ages", "leaving")
+_BY_COMPONENT = ("baseline", "columns", "ages", "leaving", "drift")
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ class Part(Record, ABC):
     name: ClassVar[str | None] = None
     # Along the last axis of `logs`: which are the logs of amounts, with 0 for no effect.
     amounts: ClassVar[Any] = False
+    # Whether naming it in `parts` keeps it whatever it gains.
+    required: ClassVar[bool] = True
     # Whether it can mimic other parts, so that it is tried only once they have had their turn.
     flexible: ClassVar[bool] = False
     # The axis of `logs` that runs over the identities, unless they all share the part.
@@ -81,9 +83,9 @@ class Part(Record, ABC):
         """Fisher information that the scatter of the rows does not show."""
         return 0.0
 
-    def table(self, model: Intensity, unit: str) -> pd.DataFrame:
+    def table(self, model: Intensity, unit: str) -> pd.DataFrame | None:
         """What it found, in plain words, with a plot's x axis as the index."""
-        raise NotImplementedError
+        return None
 
     def reordered(self, order: Ints) -> Self:
         """With these identities, in this order."""
@@ -187,6 +189,7 @@ class Intensity:
         odd = {
             "baseline": [_ODD_RATE * self.odd_rate, _ODD_SPREAD],
             "leaving": [1, 1],
+            "drift": 0,
             "ages": [0, 1],
             "columns": [0, 1, 0],
         }

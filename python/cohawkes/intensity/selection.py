@@ -126,7 +126,7 @@ class Selection:
                 return len(model[Kernel].floor) < (
                     model[Kernel].count or 1 + ("timescales" in (self.named or ()))
                 )
-            return self.named is not None and kind not in model
+            return self.named is not None and kind.required and kind not in model
 
         for kind in dict.fromkeys([Kernel, *sorted(kinds, key=lambda kind: kind.flexible)]):
             while missing(kind) and (offer := self._best_offer(kind, best.point)[1]) is not None:
@@ -149,7 +149,7 @@ class Selection:
         if self.named is None:
             return True
         wanted = set(self.named) - {"rounding"} - ({"timescales"} if model[Kernel].count else set())
-        return wanted <= model.names() and len(model[Kernel].floor) > 0
+        return wanted <= model.names() and len(model[Kernel].floor) > ("timescales" in wanted)
 
     def _best_offer(self, kind: type[Part], base: Point) -> tuple[float, Ascent[Point] | None]:
         """The addition with the best score test, and by how much that passes half its price.

@@ -31,10 +31,8 @@ def plain_start(
     kernel = replace(Kernel.empty(len(plain.baseline), spread), count=count, learned=learned)
     for decay in plain.decay.min(axis=0):
         kernel = kernel.widened(decay, 1 / stream.scales.longest_window if learned else 0.0)
-    kernel.logs[..., 0], kernel.logs[..., 1] = (
-        np.log(plain.excitation),
-        np.log(plain.decay - kernel.floor),
-    )
+    kernel = kernel.with_excitation(plain.excitation)
+    kernel.logs[..., 1] = np.log(plain.decay - kernel.floor)
     kernel.centre[..., 1] = kernel.logs[..., 1].mean(axis=0)
     parts = mix, Baseline.at(plain.baseline, spread), kernel
     odd_rate = None if stream.suspects is None else stream.scales.rate

@@ -104,8 +104,8 @@ class PartsProcess(FilteredProcess):
         own, unit = self.fitted.own, self.fitted.unit or "units of time"
         found: dict[str | None, list[pd.DataFrame]] = {}
         for part in own.parts.values():
-            if part.counts_as_kept():
-                found.setdefault(part.name, []).append(part.table(own, unit))
+            if part.name in own.names() and (table := part.table(own, unit)) is not None:
+                found.setdefault(part.name, []).append(table)
         if self.fitted.grid:
             found["rounding"] = [
                 pd.DataFrame({f"width ({unit})": [self.tick()]}, pd.Index(["a tick"], name="clock"))

@@ -5,6 +5,7 @@ from .age import Age
 from .baseline import Baseline, Mix
 from .covariates import Calendar, Covariates
 from .cycle import Cycle
+from .drift import Drift
 from .dropout import Dropout
 from .gap import Gap
 from .kernel import Inbox, Kernel
@@ -17,6 +18,7 @@ PARTS: tuple[type[Part], ...] = (
     Age,
     Dropout,
     Gap,
+    Drift,
     Inbox,
     Covariates,
     Calendar,

@@ -14,8 +14,8 @@ from ..stream import Stream
 from .baseline import USUAL_SPREAD, Baseline
 from .gap import Gap
 
-# What a new column starts with; it is taken from the others, so that the total stays.
-_FIRST_EXCITATION = 0.02
+# A new column starts with about this share of the excitation, which it takes from the others.
+_FIRST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class _Columns(Part):
         floor = min(slowest, decay / 2)
         centre = np.broadcast_to(np.log([0.1, decay - floor, USUAL_SPREAD]), (len(self.logs), 1, 3))
         logs = np.concatenate([self.logs, centre], axis=1)
-        logs[:, :-1, 0] -= _FIRST_EXCITATION
-        logs[:, -1, 0] = np.log(_FIRST_EXCITATION)
+        logs[:, -1, 0] = np.log(_FIRST_SHARE * (0.5 + np.exp(self.logs[..., 0]).sum(axis=1)))
+        logs[:, :-1, 0] -= _FIRST_SHARE
         return replace(
             self,
             logs=logs,
@@ -131,6 +131,24 @@ class Kernel(_Columns):
     def removals(self, model: Intensity) -> list[Intensity]:
         return [] if self.count else [model.with_(narrower) for narrower in self.narrower()]
 
+    def values(self) -> Floats:
+        """Where subjects differ, excitations are odds against no offspring, and total less than 1."""
+        values = super().values()
+        if self.spread != 0:
+            values[..., 0] /= 1 + values[..., 0].sum(axis=1, keepdims=True)
+        return values
+
+    def with_excitation(self, excitation: Floats) -> Kernel:
+        """The inverse of `values`; a total that must stay below 1 is first brought down to 0.9."""
+        logs, total = self.logs.copy(), excitation.sum(axis=1, keepdims=True)
+        if self.spread != 0:
+            excitation = excitation / np.maximum(1 - total, total / 9)
+        logs[..., 0] = np.log(excitation)
+        return self.moved(logs)
+
+    def pooled(self) -> Kernel:
+        return super().pooled().with_excitation(self.values()[..., 0])
+
     def counts_as_kept(self) -> bool:
         return self.count is None and len(self.floor) > 1
 
@@ -141,7 +159,10 @@ class Kernel(_Columns):
         core["columns"], core["paced"] = self.values(), self.paced
 
     def slopes(self, found: Slopes, stream: Stream) -> Floats:
-        return self._chained(found["columns"][:, :, : len(self.floor)])
+        rows = self._chained(found["columns"][:, :, : len(self.floor)])
+        if self.spread != 0:
+            rows[..., 0] -= self.values()[..., 0] * rows[..., 0].sum(axis=2, keepdims=True)
+        return rows
 
 
 @dataclass(frozen=True)
