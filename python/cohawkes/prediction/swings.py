@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from .periods import closing_times, is_month
 from .process import Process
 
 _CUTS = np.linspace(0.25, 0.92, 8)  # as shares of the past
-_N_PATHS = 16
+_N_PATHS = 8
 _MAX_EVENTS = 200_000  # a larger log is sampled
 _MAX_BINS = 2**14
 _EVENTS_PER_BIN = 8
@@ -48,8 +49,19 @@ class Swings(Record):
         return _basis(self.scales, lead, width) @ np.append(self.variances, self.drift)
 
 
+# Events and processes are read-only, and a total is often asked for in several ways.
+_MEASURED: WeakKeyDictionary[Events, tuple[Process, Swings]] = WeakKeyDictionary()
+
+
 def measure_swings(process: Process, events: Events, tick: float) -> Swings:
     """What the past of these events shows. Periods are whole ticks, if the clock has them."""
+    known = _MEASURED.get(events)
+    if known is None or known[0] is not process:
+        known = _MEASURED[events] = process, _measure(process, events, tick)
+    return known[1]
+
+
+def _measure(process: Process, events: Events, tick: float) -> Swings:
     events, first = _recent_sample(events)
     close = closing_times(events, tick)
     span = close.max() - first
