@@ -63,7 +63,7 @@ class Particles {
           const double decay = value(1, a, &Term::decay);
           columns[model.n_columns + a] = {0, decay, value(1, a, &Term::level) / decay};
         }
-        if (model.adapts()) keep_stable(model, k, columns, horizon);
+        if (model.adapts()) keep_stable(model, k, state.clock().n_events(), columns, horizon);
       }
     }
   }
@@ -81,20 +81,22 @@ class Particles {
   }
 
  private:
-  // A gamma distribution reaches past an excitation of 1, where counts have no finite mean. So a
-  // subject's offspring within the horizon stay below kMostOffspring, or its identity's own.
-  static void keep_stable(const Intensity& model, Index k, Column* columns, double horizon) {
-    constexpr double kMostOffspring = 0.9;
+  // A gamma distribution reaches past an excitation of 1, where counts have no finite mean. So the
+  // offspring within the horizon stay as far below 1 as the subject's events can tell from it, or
+  // at its identity's own.
+  static void keep_stable(const Intensity& model, Index k, double n_events, Column* columns,
+                          double horizon) {
+    const double most = 1 - 1 / std::sqrt(std::max(n_events, 100.0));
     double offspring = 0, usual = 0;
     for (Index d = 0; d < model.n_own; ++d) offspring += columns[d].excitation;
-    if (offspring <= kMostOffspring) return;
+    if (offspring <= most) return;
     const auto within = [&](Index d) { return -std::expm1(-columns[d].decay * horizon); };
     offspring = 0;
     for (Index d = 0; d < model.n_own; ++d) {
       offspring += within(d) * columns[d].excitation;
       usual += within(d) * model.excitation(0, k, d);
     }
-    const double scale = std::clamp(usual, kMostOffspring, 0.99) / offspring;
+    const double scale = std::max(std::min(usual, 0.99), most) / offspring;
     for (Index d = 0; scale < 1 && d < model.n_own; ++d) columns[d].excitation *= scale;
   }
 

@@ -9,7 +9,7 @@ import numpy as np
 from .layout import Parameters
 from .objective import Objective
 from .part import Intensity
-from .parts import Age, Baseline, Inbox, Kernel, Mix
+from .parts import Age, Baseline, Cycle, Inbox, Kernel, Mix
 from .selection import SAMPLE, Selection
 from .stream import Stream
 
@@ -40,12 +40,14 @@ def plain_start(
 
 
 def fit_mail(model: Intensity, stream: Stream) -> Intensity | None:
-    """What each subject receives: a process of its own, which can fade and come in bursts."""
+    """What each subject receives: a process of its own, with bursts, fading and a cycle."""
     if Inbox not in model:
         return None
     mail = stream.as_mail().sample(SAMPLE / 8)[1]
     rate = np.array([max(mail.scales.rate, 1 / mail.scales.duration)])
     plain = Parameters(rate / 2, np.full((1, 1), 0.3), np.full((1, 1), 1 / np.median(mail.gaps)))
     start = plain_start(mail, plain, Mix.at(np.ones((1, 1))), spread=None)
-    selection = Selection(Objective.of(mail), mail, None, among=(Kernel, Age))
-    return selection.run(selection.fit(start)).point.model
+    selection = Selection(
+        Objective.of(mail), mail, None, among=(Kernel, Age, *[Cycle] * (Cycle in model))
+    )
+    return selection.add(selection.fit(start), selection.kinds()).point.model

@@ -11,7 +11,7 @@ from ..._types import Floats
 from ..part import Arguments, Intensity, Part, Slopes
 from ..stream import Stream
 
-_GAPS_PER_KNOT, _MOST_KNOTS = 120, 96
+_GAPS_PER_KNOT, _MOST_KNOTS = 80, 96
 
 
 @dataclass(frozen=True)
