@@ -12,7 +12,7 @@ import numpy as np
 
 import common
 from cohawkes import backend, datasets
-from cohawkes.cascades.packing import pack_cascades
+from cohawkes.cascades.axis import Axis
 from cohawkes.harmless.adaptation import Bayes
 from common import Jobs, Row, best_time
 
@@ -52,7 +52,7 @@ def graph_jobs(n_edges: int) -> Jobs:
 def cascade_jobs(n_events: int) -> Jobs:
     truth = common.coarse_model(100)
     events = truth.simulate(0.4 * n_events, random_state=0)
-    packed = pack_cascades(events, truth.sources_, "all")
+    packed = Axis(events).pack(truth.sources_, "all")
     fixed, factors = backend.CascadeLikelihood(packed, 1.5), truth.process_.parameters.factors
     free = partial(backend.CascadeLikelihood, packed, 1.5, kernel_gradient=True)
     yield "coarse value, one cascade", lambda: fixed.value(factors)

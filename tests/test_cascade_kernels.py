@@ -6,7 +6,7 @@ import pytest
 import cohawkes as ch
 import oracles
 from cohawkes import backend
-from cohawkes.cascades.packing import pack_cascades
+from cohawkes.cascades.axis import Axis
 
 ROWS = [
     (0, -1, 2.0, 1),
@@ -105,7 +105,7 @@ def check_gradient(cascades, parts, tolerance):
 def test_gradient_matches_finite_differences(variant):
     events, model, _ = make_case(*variant)
     at = model.process_.parameters
-    cascades = pack_cascades(events, events.sources, model.gate, weights=np.array([1.0, 0.5, 2.0]))
+    cascades = Axis(events).pack(events.sources, model.gate, weights=np.array([1.0, 0.5, 2.0]))
     check_gradient(
         cascades, [at.baseline, at.sender + 0.01, at.receiver, at.own, at.decay, at.shares], 1e-6
     )
@@ -121,7 +121,7 @@ def test_under_the_cross_gate_an_inactive_source_still_excites_itself(variant):
     assert model.sequence_scores(events).to_numpy() == pytest.approx(expected, rel=1e-10)
     at = model.process_.parameters
     parts = [at.baseline, at.sender + 0.01, at.receiver, at.own, at.decay, at.shares]
-    check_gradient(pack_cascades(events, events.sources, "cross"), parts, 1e-5)
+    check_gradient(Axis(events).pack(events.sources, "cross"), parts, 1e-5)
 
 
 @pytest.mark.parametrize("decay", [1e-4, 1.5])
@@ -151,7 +151,7 @@ def test_one_long_cascade_is_cut_into_chunks_without_loss(decay, rank):
 
 def test_vanilla_gradient_is_by_pair():
     events, model, _ = make_case(None, "cross", None, 1)
-    likelihood = backend.CascadeLikelihood(pack_cascades(events, events.sources, "cross"), 0.8)
+    likelihood = backend.CascadeLikelihood(Axis(events).pack(events.sources, "cross"), 0.8)
     expected = oracles.differences(
         lambda x: likelihood.value(backend.vanilla_factors(model.baseline_, x)), model.excitation_
     )
@@ -182,7 +182,7 @@ def test_simulated_futures_agree_with_the_exact_forecast(variant):
 def test_forecasts_without_a_dense_matrix_agree(monkeypatch, step):
     events, model, _ = make_case(2, "all", step, 2)
     dense = model.forecast(events.until(2.0), 3.0)["expected"].to_numpy()
-    monkeypatch.setattr("cohawkes.cascades.rates._DENSE_STATES", 0)
+    monkeypatch.setattr("cohawkes.cascades.expectation.DENSE_STATES", 0)
     assert model.forecast(events.until(2.0), 3.0)["expected"].to_numpy() == pytest.approx(
         dense, rel=1e-10
     )

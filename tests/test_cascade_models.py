@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import cohawkes as ch
-from cohawkes.cascades.packing import pack_cascades
+from cohawkes.cascades.axis import Axis
 
 EXPOSURE = ch.Exposure(list("aabbbccd"), [0, 8, 0, 5, 9, 2, 15, 0], [1, 2, 1, 0, 1.5, 1, 0.5, 1])
 
@@ -128,12 +128,12 @@ def test_the_permutation_test_finds_the_leader(cascades):
 @pytest.mark.parametrize("step", [None, 1])
 def test_shuffling_respects_gates_and_sizes(coarse_truth, step):
     events = coarse_truth.simulate(20, 50, step=step, exposure=EXPOSURE, random_state=0)
-    refit = coarse_truth._refit(events, None)
+    refit = coarse_truth._resampler(events, None)
     refit.spans = refit._cut_time(None)
     shuffled = refit._shuffled(np.random.default_rng(0))
     assert not np.array_equal(shuffled.source, events.source)
     assert np.array_equal(
-        pack_cascades(shuffled, events.sources, "all").counts, np.bincount(events.source)
+        Axis(shuffled).pack(events.sources, "all").counts, np.bincount(events.source)
     )
 
 

@@ -1,7 +1,7 @@
 #include "bindings/cascade.hpp"
 
-#include "cascade/likelihood.hpp"
-#include "cascade/vanilla.hpp"
+#include "cascade/plain/likelihood.hpp"
+#include "cascade/plain/vanilla.hpp"
 
 namespace cohawkes {
 namespace {
@@ -37,36 +37,55 @@ std::shared_ptr<Cascades> make_cascades(const HeldSequences& held, Arg source_in
                                     weights.data());
 }
 
-template <Want kWant>
-py::object evaluate(const Design& design, const py::tuple& factors_in) {
-  const GivenFactors given(design.data(), factors_in);
-  const Factors factors = given.view();
-  const Layout at(design, factors);
-  Output<> flat({kWant == Want::kValue ? at.sender : at.size});
-  const bool slopes = kWant == Want::kGradient && design.has_slopes();
-  {
-    py::gil_scoped_release released;
-    slopes ? cascade_pass<Want::kKernelGradient>(design, factors, flat.data)
-           : cascade_pass<kWant>(design, factors, flat.data);
-  }
-  if constexpr (kWant == Want::kValue) return py::float_(flat.data[0]);
-  const Index m = design.data().n_sources(), scales = design.shapes().size();
+// (value, by factor, by decay, by share), as views of one flat array.
+py::tuple unflatten(const KernelTerms& terms, const Factors& factors, const Output<>& flat,
+                    bool by_kernel) {
+  const GradientLayout at(terms, factors);
+  const Index m = terms.data().n_sources(), scales = terms.kernel().size();
   const auto part = [&](bool present, Index from, std::vector<Index> shape) -> py::object {
     if (!present) return py::none();
     return py::array_t<double>(std::move(shape), flat.data + from, flat.array);
   };
-  py::tuple by_factor = py::make_tuple(
+  const py::tuple by_factor = py::make_tuple(
       part(true, at.baseline, {m}), part(true, at.sender, {m, factors.rank}),
       part(factors.receiver, at.receiver, {m, factors.rank}), part(true, at.own, {m}));
-  if constexpr (kWant == Want::kCurvature) return by_factor;
-  return py::make_tuple(flat.data[0], by_factor, part(slopes, at.decay, {scales}),
-                        part(slopes, at.share, {scales}));
+  return py::make_tuple(flat.data[0], by_factor, part(by_kernel, at.decay, {scales}),
+                        part(by_kernel, at.share, {scales}));
 }
 
-py::tuple solve_vanilla(const Design& design, Arg baseline_in, Arg excitation_in, Arg allowed_in,
-                        double l1, double l2, double tolerance, Index max_iter,
+template <Want kWant>
+py::object evaluate(const KernelTerms& terms, const py::tuple& factors_in) {
+  const GivenFactors given(terms.data(), factors_in);
+  const Factors factors = given.view();
+  const GradientLayout at(terms, factors);
+  Output<> flat({kWant == Want::kValue ? at.sender : at.size});
+  const bool slopes = kWant == Want::kGradient && terms.has_slopes();
+  {
+    py::gil_scoped_release released;
+    slopes ? cascade_pass<Want::kKernelGradient>(terms, factors, flat.data)
+           : cascade_pass<kWant>(terms, factors, flat.data);
+  }
+  if constexpr (kWant == Want::kValue) return py::float_(flat.data[0]);
+  py::tuple all = unflatten(terms, factors, flat, slopes);
+  if constexpr (kWant == Want::kCurvature) return all[1];
+  return all;
+}
+
+py::tuple compensator(const KernelTerms& terms, const py::tuple& factors_in) {
+  const GivenFactors given(terms.data(), factors_in);
+  const Factors factors = given.view();
+  const Index size = GradientLayout(terms, factors).size;
+  Output<> flat({size});
+  std::fill_n(flat.data, size, 0.0);
+  subtract_compensator<true>(terms, factors, flat.data);
+  std::transform(flat.data, flat.data + size, flat.data, std::negate());
+  return unflatten(terms, factors, flat, true);
+}
+
+py::tuple solve_vanilla(const KernelTerms& terms, Arg baseline_in, Arg excitation_in,
+                        Arg allowed_in, double l1, double l2, double tolerance, Index max_iter,
                         double least_baseline) {
-  const Index m = design.data().n_sources();
+  const Index m = terms.data().n_sources();
   const auto start = Input<double>("baseline", baseline_in, {m}).within(0, kLargest);
   const auto matrix = Input<double>("excitation", excitation_in, {m, m}).within(0, kLargest);
   const auto allowed =
@@ -81,11 +100,11 @@ py::tuple solve_vanilla(const Design& design, Arg baseline_in, Arg excitation_in
   std::vector<PoissonFit::Result> results(m);
   {
     py::gil_scoped_release released;
-    VanillaFit(design, {allowed.data(), l1, l2, tolerance, max_iter, least_baseline})
+    VanillaFit(terms, {allowed.data(), l1, l2, tolerance, max_iter, least_baseline})
         .run(baseline.data, excitation.data, results.data());
   }
   Index iterations = 0;
-  double value = -design.data().log_factorials;
+  double value = -terms.data().log_factorials;
   for (Index v = 0; v < m; ++v) {
     value += results[v].value;
     gain.data[v] = results[v].gain;
@@ -95,17 +114,12 @@ py::tuple solve_vanilla(const Design& design, Arg baseline_in, Arg excitation_in
 }
 
 py::array source_recursion(const Cascades& data, double decay) {
-  const Shapes shapes = read_shapes(data, py::float_(decay), Py_None);
+  const Kernel kernel = read_kernel(data, py::float_(decay), Py_None);
   const Index m = data.n_sources();
   Output<> r({data.n_events(), m});
   {
     py::gil_scoped_release released;
-    const SourceRecursion recursion(data, shapes.decay[0]);
-    SourceRecursion::Cursor cursor;
-    for (Index n = 0; n < data.n_events(); ++n) {
-      const double scale = recursion.move_to(cursor, n);
-      for (Index u = 0; u < m; ++u) r.data[n * m + u] = scale * cursor.sums[u];
-    }
+    SourceRecursion(data, kernel.decay[0]).fill(r.data);
   }
   return r.array;
 }
@@ -127,19 +141,23 @@ void bind_cascade(py::module_& module) {
           [](const Cascades& data) { return new_array({data.n_sources()}, data.exposure.data()); })
       .def("recursion", &source_recursion, "decay"_a,
            "The (events, sources) sums of exp(-decay * age) over each source's earlier events.");
-  py::class_<Design>(module, "CascadeLikelihood", py::module_local(),
-                     "The likelihood of cascades under one kernel, whose exponentials it keeps.")
+  py::class_<KernelTerms>(
+      module, "CascadeLikelihood", py::module_local(),
+      "The likelihood of cascades under one kernel, whose exponentials it keeps.")
       .def(
           py::init([](std::shared_ptr<Cascades> data, Arg decay, Arg shares, bool kernel_gradient) {
-            Shapes shapes = read_shapes(*data, decay, shares);
+            Kernel kernel = read_kernel(*data, decay, shares);
             py::gil_scoped_release released;
-            return std::make_unique<Design>(std::move(data), std::move(shapes), kernel_gradient);
+            return std::make_unique<KernelTerms>(std::move(data), std::move(kernel),
+                                                 kernel_gradient);
           }),
           py::arg("cascades").none(false), "decay"_a, "shares"_a = py::none(), py::kw_only(),
           "kernel_gradient"_a = false)
       .def("value", &evaluate<Want::kValue>, "factors"_a)
       .def("gradient", &evaluate<Want::kGradient>, "factors"_a,
            "(value, gradient by factor, in the decays, in the shares).")
+      .def("compensator", &compensator, "factors"_a,
+           "The expected number of scored events, with its slopes as `gradient` gives them.")
       .def("curvature", &evaluate<Want::kCurvature>, "factors"_a,
            "By factor, about minus the Hessian's diagonal.")
       .def("solve_vanilla", &solve_vanilla, "baseline"_a, "excitation"_a, py::kw_only(),
@@ -147,6 +165,7 @@ void bind_cascade(py::module_& module) {
            "max_iter"_a = 100, "least_baseline"_a = 0.0,
            "From a start, or zeros: (baseline, excitation, penalised value, gain left by target, "
            "iterations).");
+  bind_cascade_parts(module);
 }
 
 }  // namespace cohawkes

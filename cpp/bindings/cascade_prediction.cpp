@@ -1,5 +1,5 @@
 #include "bindings/cascade.hpp"
-#include "cascade/simulate.hpp"
+#include "cascade/predict/future.hpp"
 
 namespace cohawkes {
 namespace {
@@ -9,118 +9,157 @@ using Arg = py::handle;
 // A model with the arrays that it reads.
 struct Predictor {
   std::shared_ptr<const Cascades> data;
-  GivenFactors factors;
-  CascadeModel model;
+  Excitation excitation;
+  std::vector<double> baseline;
+  GivenPopularity popularity;
+  Input<double> memory;
+  std::optional<CascadeIntensity> model;
 
-  Predictor(std::shared_ptr<Cascades> cascades, const py::tuple& given, Arg decay, Arg shares)
+  Predictor(std::shared_ptr<Cascades> cascades, const py::tuple& factors, Arg decay, Arg shares)
+      : data(std::move(cascades)), popularity(*data, py::none()) {
+    const GivenFactors given(*data, factors);
+    excitation = as_excitation(given.view(), read_kernel(*data, decay, shares), data->n_sources());
+    const double ones[] = {1, 1};
+    start(given.baseline.span(), Profile({}, ones, {ones, 1}), false, data->lag > 0);
+  }
+
+  Predictor(std::shared_ptr<Cascades> cascades, const py::tuple& pairs, const py::tuple& steps_in,
+            const py::tuple& rates_in, const py::object& prior, const py::tuple& given, bool once,
+            bool binned_future, Arg memory_in)
       : data(std::move(cascades)),
-        factors(*data, given),
-        model(*data, factors.view(), read_shapes(*data, decay, shares)) {}
+        excitation(read_excitation(*data, read_pairs(data->n_sources(), pairs), given, 1)),
+        popularity(*data, prior) {
+    ProfileSteps steps = read_steps(steps_in);
+    const GivenRates rates(rates_in, data->n_sources(), steps, 0);
+    start(rates.by_source.span(),
+          Profile(std::move(steps), rates.by_age.span(), rates.by_beat.span()), once,
+          binned_future && data->lag > 0);
+    if (memory_in.is_none()) return;
+    memory =
+        Input<double>("memory", memory_in, {size(), model->summary_width()}).within(-1, kLargest);
+    model->memory = memory.span();
+  }
 
   Index size() const { return std::ssize(data->windows); }
 
   template <class F>
-  void for_each_cascade(F visit) const {
+  void run(F work) const {
     py::gil_scoped_release released;
-    parallel_ranges(size(), std::max<Index>(1, size() / 256), [&](Index from, Index to) {
-      Walker walker(model);
-      for (Index i = from; i < to; ++i, poll_interrupt()) visit(walker, i, data->windows[i]);
-    });
+    work(*model);
   }
 
-  CascadeSimulator simulator(PerSequence horizon, Index max_events) const {
-    double earliest = kInfinity, latest = -kInfinity;
-    for (Index i = 0; i < size(); ++i) {
-      earliest = std::min(earliest, data->windows[i].end);
-      latest = std::max(latest, data->windows[i].end + horizon[i]);
-    }
-    return {model, earliest, latest, max_events};
+ private:
+  void start(std::span<const double> rates, Profile profile, bool once, bool binned_future) {
+    baseline.assign(rates.begin(), rates.end());
+    model.emplace(CascadeIntensity{*data,
+                                   excitation,
+                                   baseline,
+                                   std::move(profile),
+                                   once,
+                                   binned_future,
+                                   popularity.shape.span(),
+                                   popularity.rate,
+                                   {}});
+    model->prepare();
   }
 };
 
-py::tuple event_terms(const Predictor& self) {
-  const Cascades& data = *self.data;
-  Output<> terms({4, data.n_events()}), tail({self.size()});
-  std::fill_n(terms.data, 4 * data.n_events(), NAN);
-  double *rate = terms.data, *hazard = rate + data.n_events(),
-         *background = hazard + data.n_events(), *in_bin = background + data.n_events();
-  self.for_each_cascade([&](Walker& walker, Index i, const Window& w) {
-    walker.open(w);
-    for (Index first = w.first, stop = first; first < w.stop; first = stop) {
-      const double quiet = walker.advance(data.time[first]);
-      for (; stop < w.stop && (stop == first || data.gap[stop] == 0); ++stop) {
-        const double baseline = self.model.factors.baseline[data.source[stop]] * data.size[stop];
-        rate[stop] = baseline + walker.excited(data.source[stop], data.gate(stop));
-        background[stop] = baseline / rate[stop];
-      }
-      const double during = data.lag > 0 ? walker.advance(data.time[first] + data.lag) : 0;
-      for (Index n = first; n < stop; ++n) {
-        hazard[n] = n == first ? quiet + during : 0;
-        in_bin[n] = during;
-        walker.add(data.source[n]);
-        if (n % 4096 == 0) poll_interrupt();
-      }
-    }
-    tail.data[i] = walker.advance(w.end);
+Output<> by_event(const Predictor& self, Index n_rows) {
+  Output<> rows({n_rows, self.data->n_events()});
+  std::fill_n(rows.data, n_rows * self.data->n_events(), NAN);
+  return rows;
+}
+
+py::tuple event_terms(const Predictor& self, double since) {
+  const Output<> terms = by_event(self, 3), tail({self.size()});
+  const Index n = self.data->n_events();
+  self.run([&](auto& model) {
+    score_events(model, since, terms.data, terms.data + n, terms.data + 2 * n, tail.data);
   });
   return py::make_tuple(terms.array, tail.array);
+}
+
+py::tuple residuals(const Predictor& self, double since, std::uint64_t seed) {
+  const Output<> gaps = by_event(self, 1), tail({self.size()});
+  self.run([&](auto& model) { rescale_gaps(model, since, seed, gaps.data, tail.data); });
+  return py::make_tuple(gaps.array[py::int_(0)], tail.array);
+}
+
+py::array intensity(const Predictor& self, Arg times_in) {
+  const auto times = Input<double>("times", times_in, {kAny}).within(-kLargest, kLargest);
+  if (!std::is_sorted(times.span().begin(), times.span().end())) fail("times must be sorted");
+  const Output<> rates({self.size(), times.size(), self.data->n_sources()});
+  self.run([&](auto& model) { rates_on_grid(model, times.span(), rates.data); });
+  return rates.array;
+}
+
+py::array summarise(const Predictor& self) {
+  const Output<> rows({self.size(), self.model->summary_width()});
+  self.run([&](auto& model) { summarise_cascades(model, rows.data); });
+  return rows.array;
 }
 
 py::tuple outlook(const Predictor& self, Arg time_in) {
   const Numbers given("time", time_in);
   const PerSequence time = given.within(-kLargest, kLargest).per_sequence(self.size());
-  Output<> hazard({self.size()}), rate({self.size()});
-  self.for_each_cascade([&](Walker& walker, Index i, const Window& w) {
-    if (time[i] < w.end) fail("time=", time[i], " is before the end of sequence ", i);
-    walker.open({w.begin, w.stop, w.stop, w.end, w.end}, time[i]);
-    hazard.data[i] = walker.advance(time[i]);
-    rate.data[i] = self.data->lag > 0 ? walker.look(1).hazard : walker.look(0).rate;
-  });
+  const Output<> hazard({self.size()}), rate({self.size()});
+  self.run([&](auto& model) { look_ahead(model, time, hazard.data, rate.data); });
   return py::make_tuple(hazard.array, rate.array);
 }
 
-py::array next_times(const Predictor& self, Arg levels_in) {
+py::array next_time_quantiles(const Predictor& self, Arg levels_in) {
   const auto levels = Input<double>("levels", levels_in, {kAny}).within(0, 1 - 1e-12);
-  Output<> times({self.size(), levels.size()});
-  self.for_each_cascade([&](Walker& walker, Index i, const Window& w) {
-    for (Index q = 0; q < levels.size(); ++q) {
-      walker.open({w.begin, w.stop, w.stop, w.end, w.end});
-      times.data[i * levels.size() + q] = walker.advance_by_hazard(-std::log1p(-levels[q]));
-    }
-  });
+  const Output<> times({self.size(), levels.size()});
+  self.run([&](auto& model) { next_times(model, levels.span(), times.data); });
   return times.array;
 }
 
-py::array count_quantiles(const Predictor& self, Arg horizon_in, Arg levels_in, Index n_paths,
-                          std::uint64_t seed, Index max_events) {
+Input<double> read_edges(Arg given) {
+  auto edges = Input<double>("edges", given, {kAny}).within(0, kLargest);
+  if (edges.size() < 1 || !std::is_sorted(edges.span().begin(), edges.span().end()))
+    fail("edges must be sorted, and not empty");
+  return edges;
+}
+
+constexpr double kOne = 1;
+
+py::tuple count_by_cascade(const Counting& counting, Index n_cascades, Arg levels_in) {
+  const auto levels = Input<double>("levels", levels_in, {kAny}).within(0, 1);
+  check_simulation(1, counting.n_paths, counting.max_events);
+  const Output<> mean({n_cascades, counting.n_cells()});
+  const Output<Index> quantiles({n_cascades, counting.n_cells(), levels.size()});
+  {
+    py::gil_scoped_release released;
+    counting.by_cascade(levels.span(), mean.data, quantiles.data);
+  }
+  return py::make_tuple(mean.array, quantiles.array);
+}
+
+py::tuple counts(const Predictor& self, Arg edges_in, Arg levels, bool by_source, Index n_paths,
+                 std::uint64_t seed, Index max_events) {
+  const auto edges = read_edges(edges_in);
+  return count_by_cascade(
+      {*self.model, edges.span(), {&kOne, 0}, by_source, n_paths, seed, max_events}, self.size(),
+      levels);
+}
+
+py::object count_quantiles(const Predictor& self, Arg horizon_in, Arg levels, Index n_paths,
+                           std::uint64_t seed, Index max_events) {
   const Numbers given("horizon", horizon_in);
   const PerSequence horizon = given.within(0, kLargest).per_sequence(self.size());
-  const auto levels = Input<double>("levels", levels_in, {kAny}).within(0, 1);
+  return count_by_cascade({*self.model, {&kOne, 1}, horizon, true, n_paths, seed, max_events},
+                          self.size(), levels)[1];
+}
+
+py::array totals(const Predictor& self, Arg edges_in, bool by_source, Index n_paths,
+                 std::uint64_t seed, Index max_events) {
+  const auto edges = read_edges(edges_in);
   check_simulation(1, n_paths, max_events);
-  const Index m = self.data->n_sources();
-  const CascadeSimulator simulator = self.simulator(horizon, max_events);
-  Output<Index> quantiles({self.size(), m, levels.size()});
-  self.for_each_cascade([&](Walker&, Index i, const Window& w) {
-    const Choices legacy = simulator.legacy(w);
-    Random random(seed, i);
-    Buffer<Birth> buffer;
-    // Most sources are silent on most paths, so only the other counts are kept.
-    std::vector<std::vector<Index>> counts(m);
-    std::vector<Index> last_path(m, -1);
-    for (Index path = 0; path < n_paths; ++path) {
-      const auto births = simulator.draw(random, w, legacy, horizon[i], buffer);
-      for (const Birth& birth : births) {
-        if (std::exchange(last_path[birth.source], path) < path) counts[birth.source].push_back(0);
-        ++counts[birth.source].back();
-      }
-      if (births.size() > 1000) poll_interrupt();
-    }
-    for (Index j = 0; j < m * levels.size(); ++j) {
-      quantiles.data[i * m * levels.size() + j] =
-          quantile(counts[j / levels.size()], n_paths, levels[j % levels.size()]);
-    }
-  });
-  return quantiles.array;
+  const Counting counting{*self.model, edges.span(), {&kOne, 0}, by_source,
+                          n_paths,     seed,         max_events};
+  const Output<Index> out({n_paths, counting.n_cells()});
+  self.run([&](auto&) { counting.in_total(out.data); });
+  return out.array;
 }
 
 py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::uint64_t seed,
@@ -128,29 +167,13 @@ py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::ui
   const Numbers given("horizon", horizon_in);
   const PerSequence horizon = given.within(0, kLargest).per_sequence(self.size());
   check_simulation(self.size(), n_paths, max_events);
-  const CascadeSimulator simulator = self.simulator(horizon, max_events);
-  const auto& windows = self.data->windows;
-  Output<Index> offsets({self.size() * n_paths + 1});
+  const Output<Index> offsets({self.size() * n_paths + 1});
   PathSet<Birth> paths(self.size() * n_paths, max_events, offsets.data);
-  {
-    py::gil_scoped_release released;
-    paths.draw([&](Index from, Index to) {
-      Buffer<Birth> buffer;
-      for (Index group = from; group < to;) {
-        const Index i = group / n_paths;
-        const Choices legacy = simulator.legacy(windows[i]);
-        for (; group < std::min(to, (i + 1) * n_paths); ++group) {
-          Random random(seed, group);
-          paths.add(group, simulator.draw(random, windows[i], legacy, horizon[i], buffer),
-                    horizon[i], [](const Birth& birth) { return birth.wait; });
-        }
-      }
-    });
-  }
-  Output<> times({paths.size()});
-  Output<Source> sources({paths.size()});
+  self.run([&](auto& model) { draw_paths(model, horizon, n_paths, seed, max_events, paths); });
+  const Output<> times({paths.size()});
+  const Output<Source> sources({paths.size()});
   paths.drain([&](Index group, Index row, const Birth& birth) {
-    times.data[row] = windows[group / n_paths].end + birth.wait;
+    times.data[row] = self.data->windows[group / n_paths].end + birth.wait;
     sources.data[row] = birth.source;
   });
   return py::make_tuple(times.array, offsets.array, sources.array);
@@ -159,18 +182,33 @@ py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::ui
 }  // namespace
 
 void bind_cascade_prediction(py::module_& module) {
+  using Tuple = const py::tuple&;
   py::class_<Predictor>(module, "CascadePredictor", py::module_local(),
                         "What one model says about cascades and their futures.")
-      .def(py::init<std::shared_ptr<Cascades>, const py::tuple&, Arg, Arg>(),
-           py::arg("cascades").none(false), "factors"_a, "decay"_a, "shares"_a = py::none())
-      .def("event_terms", &event_terms,
-           "Rows (intensity, hazard since the time before, background share, hazard of its bin) "
-           "by event, NaN for history; and each window's hazard after its last event.")
+      .def(py::init<std::shared_ptr<Cascades>, Tuple, Arg, Arg>(), py::arg("cascades").none(false),
+           "factors"_a, "decay"_a, "shares"_a = py::none())
+      .def(py::init<std::shared_ptr<Cascades>, Tuple, Tuple, Tuple, const py::object&, Tuple, bool,
+                    bool, Arg>(),
+           py::arg("cascades").none(false), py::kw_only(), "pairs"_a, "steps"_a, "baseline"_a,
+           "popularity"_a, "excitation"_a, "once"_a, "binned_future"_a, "memory"_a)
+      .def("event_terms", &event_terms, "since"_a = -kInfinity,
+           "Rows (intensity, hazard since the time before, background share) by event, NaN where "
+           "it is not scored; and each window's hazard after its last event.")
+      .def("residuals", &residuals, "since"_a, "seed"_a,
+           "Rescaled gaps by event, NaN where it is not scored; and each window's last gap.")
+      .def("intensity", &intensity, "times"_a, "(N, times, M) intensities at sorted times.")
+      .def("summarise", &summarise, "The (N, width) memory with which later windows continue.")
       .def("outlook", &outlook, "time"_a,
            "(hazard from each window's end, intensity) of all sources at a later time.")
-      .def("next_times", &next_times, "levels"_a, "Quantiles of the time of the next event.")
+      .def("next_times", &next_time_quantiles, "levels"_a,
+           "Quantiles of the time of the next event.")
       .def("count_quantiles", &count_quantiles, "horizon"_a, "levels"_a, "n_paths"_a, "seed"_a,
            "max_events"_a, "The (N, M, levels) quantiles of simulated counts.")
+      .def("counts", &counts, "edges"_a, "levels"_a, "by_source"_a, "n_paths"_a, "seed"_a,
+           "max_events"_a,
+           "(N, cells) means and (N, cells, levels) quantiles, by period and source.")
+      .def("totals", &totals, "edges"_a, "by_source"_a, "n_paths"_a, "seed"_a, "max_events"_a,
+           "(paths, cells) simulated counts by period and source, summed over the cascades.")
       .def("simulate", &simulate, "horizon"_a, "n_paths"_a, "seed"_a, "max_events"_a,
            "(times, offsets, sources) of n_paths continuations of each cascade.");
 }

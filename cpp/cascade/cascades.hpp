@@ -11,12 +11,12 @@
 namespace cohawkes {
 
 struct Cascades {
-  using Position = std::int32_t;
+  using Id = std::int32_t;
 
   // The events of one source whose offspring start, or stop, being counted in one segment.
   struct Cell {
     Source source;
-    Position segment;
+    Id segment;
   };
 
   Timeline timeline;
@@ -28,7 +28,7 @@ struct Cascades {
   // once more after the last event. weight is 0 for history.
   Buffer<double> time, gap, weight, size;
   Buffer<Source> source;
-  Buffer<Position> cascade;
+  Buffer<Id> cascade;
   // By event: 1 if its source is inactive, so that only the ungated terms explain it. Empty when
   // there is no such event, as always under gate "all".
   std::vector<char> shut;
@@ -36,13 +36,13 @@ struct Cascades {
   // By event: its source's last earlier instant in the cascade, as the last event there (or -1)
   // and the number of the source's events there.
   struct Predecessor {
-    Position event, multiplicity;
+    Id event, multiplicity;
   };
   Buffer<Predecessor> predecessor;
 
   std::vector<Index> cell_offsets;  // by source
   std::vector<Cell> cells;
-  Buffer<Position> opening_cell, closing_cell;  // by event; without gates, cell v is source v
+  Buffer<Id> opening_cell, closing_cell;  // by event; without gates, cell v is source v
 
   std::vector<Index> chunk_bounds;  // never between tied events
   std::vector<Index> n_by_source;
@@ -111,9 +111,9 @@ struct Cascades {
         const auto [last, repeats] = latest[v];
         const bool tied = last >= instant;
         predecessor[n] = tied ? predecessor[last] : Predecessor{last >= begin ? last : -1, repeats};
-        latest[v] = {Position(n), tied ? repeats + 1 : 1};
+        latest[v] = {Id(n), tied ? repeats + 1 : 1};
         ++n_by_source[v];
-        cascade[n] = Position(i);
+        cascade[n] = Id(i);
         const Timeline::Row& row = timeline.n_segments() > 1
                                        ? timeline.row_at(v, timeline.segment_at(t))
                                        : timeline.rows(v)[0];
@@ -133,19 +133,19 @@ struct Cascades {
   void make_cells() {
     const bool gated = timeline.n_segments() > 1;
     std::vector<Index> source_offsets(n_sources() + 1);
-    Buffer<Position> by_source(gated ? n_events() : 0);
+    Buffer<Id> by_source(gated ? n_events() : 0);
     opening_cell.resize(by_source.size()), closing_cell.resize(by_source.size());
     sort_into_groups(
         std::ssize(by_source), n_sources(), [&](Index n) { return source[n]; },
-        [](Index n) { return Position(n); }, source_offsets.data(), by_source.data());
-    std::vector<Position> closing_segment, cell_of(timeline.n_segments(), -1);
-    for (const Window& w : windows) closing_segment.push_back(Position(timeline.segment_at(w.end)));
+        [](Index n) { return Id(n); }, source_offsets.data(), by_source.data());
+    std::vector<Id> closing_segment, cell_of(timeline.n_segments(), -1);
+    for (const Window& w : windows) closing_segment.push_back(Id(timeline.segment_at(w.end)));
     for (Index v = 0; v < n_sources(); ++v) {
       cell_offsets.push_back(std::ssize(cells));
       const auto cell = [&](Index segment) {
         if (cell_of[segment] < cell_offsets.back()) {
-          cell_of[segment] = Position(cells.size());
-          cells.push_back({Source(v), Position(segment)});
+          cell_of[segment] = Id(cells.size());
+          cells.push_back({Source(v), Id(segment)});
         }
         return cell_of[segment];
       };
@@ -209,11 +209,11 @@ struct Factors {
 };
 
 // The kernel sum_p share_p w_p exp(-w_p t).
-struct Shapes {
+struct Kernel {
   std::vector<double> decay, share;
   bool discrete;
 
-  Shapes(std::span<const double> decays, std::span<const double> shares, bool in_bins)
+  Kernel(std::span<const double> decays, std::span<const double> shares, bool in_bins)
       : decay(decays.begin(), decays.end()),
         share(shares.begin(), shares.end()),
         discrete(in_bins) {

@@ -10,6 +10,7 @@
 #endif
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
+#include <Eigen/LU>
 #pragma GCC diagnostic pop
 
 #include <numeric>
@@ -65,7 +66,7 @@ class PoissonFit {
     constexpr Index kBlock = 1024;
     Vector total = Vector::Zero(rows_.rows());
     for (Index from = 0; from < total.size(); from += kBlock) {
-      const Index count = std::min(kBlock, total.size() - from);
+      const Index count = std::min<Index>(kBlock, total.size() - from);
       for (Index j = 0; j < x.size(); ++j) {
         if (x[j] != 0) total.segment(from, count) += x[j] * rows_.col(j).segment(from, count);
       }
@@ -117,7 +118,8 @@ class PoissonFit {
       if (x[j] > 0 || slope[j] > 0) (x[j] > 0 ? set : entering).push_back(j);
     }
     // A solution uses fewer coordinates than there are events, and usually far fewer.
-    const Index room = std::min(std::ssize(entering), std::clamp<Index>(rows_.rows() / 8, 8, 128));
+    const Index room =
+        std::min<Index>(std::ssize(entering), std::clamp<Index>(rows_.rows() / 8, 8, 128));
     std::partial_sort(entering.begin(), entering.begin() + room, entering.end(),
                       [&](Index i, Index j) { return slope[i] / cost_[i] > slope[j] / cost_[j]; });
     set.insert(set.end(), entering.begin(), entering.begin() + room);
@@ -133,7 +135,8 @@ class PoissonFit {
     std::vector<Vec> block(padded * kVectors), sums(padded * padded);
     const Vector scale = weight_.cwiseSqrt().cwiseQuotient(rate_);
     for (Index from = 0; from < rows_.rows(); from += kBlock) {
-      const Index count = std::min(kBlock, rows_.rows() - from), used = n_chunks(count, kLanes);
+      const Index count = std::min<Index>(kBlock, rows_.rows() - from),
+                  used = n_chunks(count, kLanes);
       for (Index j = 0; j < size; ++j) {
         block[j * kVectors + used - 1] = Vec{};
         Eigen::Map<Vector>(reinterpret_cast<double*>(&block[j * kVectors]), count) =

@@ -14,8 +14,8 @@ from ._types import Column, Floats, Labels
 from .cascades.estimator import CascadeEstimator
 from .cascades.fit import Path
 from .cascades.known import known_cascade, known_decays
-from .cascades.objective import CascadeParameters
-from .cascades.process import Cascade
+from .cascades.plain.objective import PlainParameters
+from .cascades.process import CascadeProcess
 from .cascades.settings import Settings, allowed_pairs
 from .data.events import Events
 from .estimator.base import scale_columns
@@ -119,6 +119,7 @@ class Hawkes(CascadeEstimator):
         process = self._process_for(events)
         if not isinstance(process, Univariate | PooledParts):
             return super().standard_errors(events)
+        self._check_unpenalised(events)
         table = self._parameter_table().T.rename_axis("parameter").reset_index()
         if isinstance(process, PooledParts):
             return table.assign(standard_error=process.standard_errors(events)[0])
@@ -136,9 +137,9 @@ class Hawkes(CascadeEstimator):
             self._in_bins(process) if isinstance(process, Univariate) and events.step else process
         )
 
-    def _in_bins(self, process: Univariate) -> Cascade:
+    def _in_bins(self, process: Univariate) -> CascadeProcess:
         factors = backend.vanilla_factors([process.baseline], [[process.excitation.sum()]])
-        return Cascade(None, CascadeParameters(*factors, process.decay, self.shares_), "all")
+        return CascadeProcess(None, PlainParameters(*factors, process.decay, self.shares_), "all")
 
     def _settings(self, sources: Labels | None) -> Settings:
         return Settings.of(self, None, allowed=allowed_pairs(self.mask, sources))
@@ -183,9 +184,9 @@ class Hawkes(CascadeEstimator):
             return float(baseline), excitation, decay
         if isinstance(process, Univariate):
             return process.baseline, process.excitation, process.decay
-        if isinstance(process, Cascade) and process.sources is None:
-            at = process.parameters
-            return float(at.baseline[0]), at.own[0] * at.shares, at.decay
+        if isinstance(process, CascadeProcess) and process.sources is None:
+            baseline, excitation = process.general.baseline, process.general.excitation
+            return float(baseline.rates[0]), excitation.own[0] * process.shares, excitation.decay
         return super()._headline()
 
     def _parameter_table(self) -> pd.DataFrame:

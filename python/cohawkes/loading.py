@@ -7,7 +7,7 @@ from typing import Any
 
 from . import baselines
 from .cascades.coarse import CoarseHawkes
-from .cascades.process import Cascade
+from .cascades.process import CascadeProcess
 from .estimator.model import Model
 from .estimator.state import State
 from .estimator.summary import FitReport, TrainingData
@@ -27,7 +27,7 @@ _PROCESSES: tuple[type[Process], ...] = (
     GammaRates,
     Population,
     PopulationWithParts,
-    Cascade,
+    CascadeProcess,
 )
 
 

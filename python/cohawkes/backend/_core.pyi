@@ -1,4 +1,4 @@
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
 from numpy.typing import ArrayLike
 
@@ -188,6 +188,8 @@ def non_edge_pairs(
 
 # (baseline, sender, receiver or None, own)
 _Factors: TypeAlias = tuple[Floats, Floats, Floats | None, Floats]
+_Arrays: TypeAlias = tuple[ArrayLike, ...]
+_Prior: TypeAlias = tuple[ArrayLike, float] | None
 
 class Cascades:
     def __init__(
@@ -220,6 +222,7 @@ class CascadeLikelihood:
     def gradient(
         self, factors: _Factors
     ) -> tuple[float, _Factors, Floats | None, Floats | None]: ...
+    def compensator(self, factors: _Factors) -> tuple[float, _Factors, Floats, Floats]: ...
     def curvature(self, factors: _Factors) -> _Factors: ...
     def solve_vanilla(
         self,
@@ -234,7 +237,31 @@ class CascadeLikelihood:
         least_baseline: float = 0.0,
     ) -> tuple[Floats, Floats, float, Floats, int]: ...
 
+class PartsLikelihood:
+    def __init__(self, cascades: Cascades, pairs: _Arrays, steps: _Arrays, once: bool) -> None: ...
+    def gradient(
+        self, baseline: _Arrays, popularity: _Prior, excitation: _Arrays
+    ) -> tuple[float, tuple[Floats, ...], tuple[Floats, ...], tuple[Floats, Floats, Floats]]: ...
+    def curvature(
+        self, baseline: _Arrays, popularity: _Prior, excitation: _Arrays
+    ) -> tuple[float, tuple[Floats, ...], tuple[Floats, ...], tuple[Floats, Floats, Floats]]: ...
+    def occurrences(self) -> dict[str, Any]: ...
+    def rates_by_scale(self, excitation: _Arrays) -> Floats: ...
+    def test_pairs(
+        self,
+        baseline: _Arrays,
+        popularity: _Prior,
+        excitation: _Arrays,
+        *,
+        kernels: _Arrays,
+        slopes: ArrayLike,
+        allowed: ArrayLike | None,
+        price: float,
+        least_gain: float,
+    ) -> tuple[Ints, Ints, Floats, Floats, Floats]: ...
+
 class CascadePredictor:
+    @overload
     def __init__(
         self,
         cascades: Cascades,
@@ -242,7 +269,36 @@ class CascadePredictor:
         decay: ArrayLike,
         shares: ArrayLike | None = None,
     ) -> None: ...
-    def event_terms(self) -> tuple[Floats, Floats]: ...
+    @overload
+    def __init__(
+        self,
+        cascades: Cascades,
+        *,
+        pairs: _Arrays,
+        steps: _Arrays,
+        baseline: _Arrays,
+        popularity: _Prior,
+        excitation: _Arrays,
+        once: bool,
+        binned_future: bool,
+        memory: ArrayLike | None,
+    ) -> None: ...
+    def event_terms(self, since: float = ...) -> tuple[Floats, Floats]: ...
+    def residuals(self, since: float, seed: int) -> tuple[Floats, Floats]: ...
+    def intensity(self, times: ArrayLike) -> Floats: ...
+    def summarise(self) -> Floats: ...
+    def counts(
+        self,
+        edges: ArrayLike,
+        levels: ArrayLike,
+        by_source: bool,
+        n_paths: int,
+        seed: int,
+        max_events: int,
+    ) -> tuple[Floats, Ints]: ...
+    def totals(
+        self, edges: ArrayLike, by_source: bool, n_paths: int, seed: int, max_events: int
+    ) -> Ints: ...
     def outlook(self, time: ArrayLike) -> tuple[Floats, Floats]: ...
     def next_times(self, levels: ArrayLike) -> Floats: ...
     def count_quantiles(

@@ -120,14 +120,25 @@ class CoarseHawkes(CascadeEstimator):
     @property
     def sender_(self) -> Floats:
         """(sources, rank)."""
-        return self._cascade().parameters.sender
+        return self._factors()[0]
 
     @property
     def receiver_(self) -> Floats:
         """(sources, rank); after a fit, each column sums to 1."""
-        receiver = self._cascade().parameters.receiver
-        assert receiver is not None
-        return receiver
+        return self._factors()[1]
+
+    def _factors(self) -> tuple[Floats, Floats]:
+        """With `delays` the receivers differ by time scale, and these are their means."""
+        excitation = self._cascade().general.excitation
+        if not excitation.rank:
+            shape = len(excitation.own), self.rank
+            return np.zeros(shape), np.full(shape, 1 / shape[0])
+        if not excitation.has_delays:
+            return excitation.sender.copy(), excitation.receiver[:, :, 0].copy()
+        whole = excitation.by_scale
+        received = np.einsum("rp,vrp->vr", whole.sender.sum(axis=0), whole.receiver)
+        sent = np.einsum("urp,rp->ur", whole.sender, whole.receiver.sum(axis=0))
+        return sent, received / (received.sum(axis=0) + 1e-300)
 
     def _settings(self, sources: Labels | None) -> Settings:
         if sources is None:

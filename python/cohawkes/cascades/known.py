@@ -9,8 +9,8 @@ import numpy as np
 from .._options import check_choice, check_timescales, check_values
 from .._types import Column, Floats
 from ..data.labels import encode
-from .objective import CascadeParameters
-from .process import Cascade
+from .plain.objective import PlainParameters
+from .process import CascadeProcess
 
 
 def known_decays(decay: Any) -> Floats:
@@ -26,7 +26,7 @@ def known_cascade(
     shares: Any,
     sources: Column | None,
     gate: str,
-) -> Cascade:
+) -> CascadeProcess:
     """A cascade process from given parameters, put in the order of its sorted labels."""
     check_choice("gate", gate, ("all", "cross"))
     own = factors[3]
@@ -40,6 +40,6 @@ def known_cascade(
     labels, codes = encode("sources", np.arange(len(own)) if sources is None else sources)
     if not len(labels) == len(codes) == len(own):
         raise ValueError(f"sources must hold {len(own)} different labels")
-    return Cascade(
-        labels, CascadeParameters(*factors, decays, weights).take(np.argsort(codes)), gate
+    return CascadeProcess(
+        labels, PlainParameters(*factors, decays, weights).take(np.argsort(codes)), gate
     )

@@ -11,21 +11,22 @@ from .._types import Duration, Floats, Ints, Seed
 from ..data.events import Events
 from ..optimize.parallel import parallel_map
 from ..optimize.runtime import single_threaded_blas
-from .fit import make_objective
-from .fitter import CascadeFitter
-from .process import Cascade
+from .axis import Axis
+from .process import CascadeProcess
+from .refit import refit
 from .settings import Settings
 
-_DEFAULT_SPANS = 50
+_DEFAULT_SPANS, _SWAP_ROUNDS = 50, 12
 
 
-class Refit:
+class Resampler:
     """Each replicate starts from the fitted model, and has its own seed wherever it runs."""
 
     def __init__(
-        self, settings: Settings, process: Cascade, events: Events, weights: Floats | None
+        self, settings: Settings, process: CascadeProcess, events: Events, weights: Floats | None
     ) -> None:
         self.settings, self.process, self.events = settings, process, events
+        self.axis = Axis(events, process.grid)
         self.weights = np.ones(events.n_sequences) if weights is None else weights
         self.index = pd.Index(self.process.sources, name="source", tupleize_cols=False)
         self.spans: Ints | None = None
@@ -40,10 +41,10 @@ class Refit:
             )
         found = self._replicates(n_replicates, n_jobs, random_state)
         tail, table = (1 - level) / 2, {}
-        for name, values in found.items():
-            table[f"{name}_lower"], table[f"{name}_upper"] = np.quantile(
-                values, [tail, 1 - tail], axis=0, method="weibull"
-            )
+        for name, fitted in self.process.general.by_source().items():
+            lower, upper = np.quantile(found[name], [tail, 1 - tail], axis=0, method="weibull")
+            # What the fit set to 0 for lack of evidence may well be 0.
+            table[f"{name}_lower"], table[f"{name}_upper"] = lower * (fitted > 0), upper
         for side, ties, share, rounding in (
             ("lower", "min", tail, "lower"),
             ("upper", "max", 1 - tail, "higher"),
@@ -57,34 +58,27 @@ class Refit:
     ) -> pd.DataFrame:
         self.spans = self._cut_time(within)
         null = self._replicates(n_replicates, n_jobs, random_state)["influence"]
-        as_large = (null >= self.process.parameters.by_source()["influence"]).sum(axis=0)
+        as_large = (null >= self.process.general.by_source()["influence"]).sum(axis=0)
         table = {"null_influence": null.mean(axis=0), "p_value": (1 + as_large) / (1 + len(null))}
         return pd.DataFrame(table, self.index)
 
     def __call__(self, seed: tuple[int, int]) -> dict[str, Floats]:
-        rng, events, settings = np.random.default_rng(seed), self.events, self.settings
-        if self.spans is None:
-            weights = 0 * self.weights
-            while not weights @ self._scored_by_sequence():
-                weights = self.weights * np.bincount(
-                    rng.integers(len(weights), size=len(weights)), minlength=len(weights)
-                )
+        rng, events, weights = np.random.default_rng(seed), self.events, self.weights
+        if self.spans is not None:
+            events = self._shuffled(rng)
         else:
-            events, weights = self._shuffled(rng), self.weights
-        step = events.step or 1
-        objective = make_objective(settings, events, self.process.sources, weights)
-        # A replicate needs far less precision than the spread between replicates.
-        tol = max(settings.tol, 1e-3 / objective.scales.n_scored)
-        fitter = CascadeFitter(objective, tol, settings.max_iter)
+            weights = 0 * weights
+            while not weights @ self._scored_by_sequence():
+                drawn = rng.integers(len(weights), size=len(weights))
+                weights = self.weights * np.bincount(drawn, minlength=len(weights))
         with single_threaded_blas():
-            found = fitter.fit(settings, self.process.parameters.per(step))
-        return found.parameters.per(1 / step).by_source()
+            return refit(self.settings, self.process, events, weights)
 
     def __sizeof__(self) -> int:
         return self.events.__sizeof__()
 
     def _scored_by_sequence(self) -> Floats:
-        return (self.events.packed.stop - self.events.packed.first) * self.weights
+        return (self.axis.windows.stop - self.axis.windows.first) * self.weights
 
     def _replicates(self, count: int, n_jobs: int | None, random_state: Seed) -> dict[str, Floats]:
         seed = draw_seed(random_state)
@@ -94,31 +88,51 @@ class Refit:
 
     def _cut_time(self, within: Duration | None) -> Ints:
         """Each event's span. No span crosses a change of exposure, so shuffling respects the gates."""
-        events, times = self.events, self.events.packed.times
+        events, times = self.events, self.axis.windows.times
         if within is not None:
             span = np.floor(
                 (events.time - events.time.min()) / events.clock.duration("within", within)
             )
-        elif events.step is not None:
+        elif self.axis.binned:
             span = times
         else:
             span = np.searchsorted(
                 np.quantile(times, np.arange(1, _DEFAULT_SPANS) / _DEFAULT_SPANS), times
             )
         span = np.unique(span, return_inverse=True)[1]
-        if events.exposure is not None and events.sources is not None:
-            knots = np.unique(events.exposure.rows(events, events.sources)[1])
+        if (exposure := self.axis.exposure(events.sources)) is not None:
+            knots = np.unique(exposure[1])
             span += np.searchsorted(knots, times, "right")
         return span
 
     def _shuffled(self, rng: np.random.Generator) -> Events:
         events = self.events
         assert events.source is not None and self.spans is not None
-        source = np.empty_like(events.source)
-        source[np.argsort(self.spans + rng.random(len(source)))] = events.source[
-            np.argsort(self.spans, kind="stable")
-        ]
         sequence = np.repeat(np.arange(events.n_sequences, dtype=np.int32), events.lengths)
+        if self.process.general.once:
+            source = _swapped(events.source, sequence, self.spans, rng)
+        else:
+            source = np.empty_like(events.source)
+            in_order = events.source[np.argsort(self.spans, kind="stable")]
+            source[np.argsort(self.spans + rng.random(len(source)))] = in_order
         return events.filled(
             *backend.sort_events(sequence, events.n_sequences, events.time, source)
         )
+
+
+def _swapped(source: Ints, sequence: Ints, spans: Ints, rng: np.random.Generator) -> Ints:
+    """A shuffle that gives no cascade a source twice: rounds of swaps within spans."""
+    source, base = source.copy(), sequence.astype(np.int64) * (source.max() + 1)
+    for _ in range(_SWAP_ROUNDS):
+        order = np.argsort(spans + rng.random(len(source)))
+        pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
+        pairs = pairs[spans[pairs[:, 0]] == spans[pairs[:, 1]]]
+        # A swap stands if neither cascade has the new source, nor gets it from another swap.
+        offered = base[pairs] + source[pairs[:, ::-1]]
+        _, which, times = np.unique(
+            np.r_[offered.ravel(), base + source], return_inverse=True, return_counts=True
+        )
+        clear = (times[which[: offered.size]] == 1).reshape(-1, 2).all(axis=1)
+        pairs = pairs[clear | (sequence[pairs[:, 0]] == sequence[pairs[:, 1]])]
+        source[pairs] = source[pairs[:, ::-1]]
+    return source

@@ -11,6 +11,19 @@ import pandas as pd
 from .._options import check_choice, check_count, check_number, check_timescales
 from .._types import Bools, Floats, Labels
 from ..data.labels import locate, show
+from ..intensity.choice import check_parts
+
+PARTS = (
+    "timescales",
+    "rounding",
+    "cycle",
+    "age",
+    "covariates",
+    "popularity",
+    "once",
+    "delays",
+    "pruning",
+)
 
 
 @dataclass(frozen=True)
@@ -19,7 +32,9 @@ class Settings:
 
     rank: int | None
     decay: Floats | None
-    n_timescales: int
+    # None lets the data choose.
+    n_timescales: int | None
+    parts: tuple[str, ...] | None
     gate: str
     l1: float
     l2: float
@@ -35,10 +50,15 @@ class Settings:
     def of(cls, model: Any, rank: int | None, **more: Any) -> Settings:
         """From the settings that `Hawkes` and `CoarseHawkes` share."""
         check_choice("gate", model.gate, ("all", "cross"))
-        count = 1 if model.n_timescales is None else model.n_timescales
+        decay, count = check_timescales(
+            model.decay, 1 if model.n_timescales is None else model.n_timescales
+        )
+        fixed = decay is not None or model.n_timescales is not None
         return cls(
             rank,
-            *check_timescales(model.decay, count),
+            decay,
+            count if fixed else None,
+            check_parts(model.parts, PARTS),
             model.gate,
             check_number("l1", model.l1),
             check_number("l2", model.l2),

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "cascade/design.hpp"
+#include "cascade/kernel_terms.hpp"
 
 namespace cohawkes {
 
@@ -17,11 +17,11 @@ enum class Want {
 };
 
 // Where each result stands in one flat array.
-struct Layout {
+struct GradientLayout {
   Index decay, share, baseline, own, receiver, sender, size;
 
-  Layout(const Design& design, const Factors& factors) {
-    const Index scales = design.shapes().size(), sources = design.data().n_sources();
+  GradientLayout(const KernelTerms& terms, const Factors& factors) {
+    const Index scales = terms.kernel().size(), sources = terms.data().n_sources();
     decay = 1, share = decay + scales, baseline = share + scales, own = baseline + sources;
     receiver = own + sources;
     sender = receiver + (factors.receiver ? sources * factors.rank : 0);
@@ -29,16 +29,50 @@ struct Layout {
   }
 };
 
+// Takes the expected number of events from out[0], and its slopes from the rest.
+template <bool kGradient>
+void subtract_compensator(const KernelTerms& terms, const Factors& factors, double* out) {
+  const Cascades& data = terms.data();
+  const GradientLayout at(terms, factors);
+  double total = 0;
+  for (Index v = 0; v < data.n_sources(); ++v) {
+    total += factors.baseline[v] * data.exposure[v];
+    out[at.baseline + v] -= data.exposure[v];
+  }
+  const std::vector<double> levels = factors.active_receivers(data.timeline);
+  for (int p = 0; p < terms.kernel().size(); ++p) {
+    const double share = terms.kernel().share[p];
+    Fading offspring;
+    for (Index v = 0; v < data.n_sources(); ++v) {
+      offspring = offspring + terms.own_offspring(p, v) * factors.own[v];
+      out[at.own + v] -= share * terms.own_offspring(p, v).value;
+    }
+    terms.sent_offspring(p, levels, factors.rank, [&](Index u, Index r, Fading part) {
+      offspring = offspring + part * factors.sender[u * factors.rank + r];
+      if constexpr (kGradient) out[at.sender + u * factors.rank + r] -= share * part.value;
+    });
+    if (kGradient && factors.receiver) {
+      terms.received_offspring(p, factors.sender, factors.rank, [&](Index v, Index r, double part) {
+        out[at.receiver + v * factors.rank + r] -= share * part;
+      });
+    }
+    total += share * offspring.value;
+    out[at.share + p] -= offspring.value;
+    out[at.decay + p] += share * offspring.moment / terms.kernel().decay[p];
+  }
+  out[0] -= total;
+}
+
 // kSimple: rank 1 with a receiver, one time scale and no event behind a shut gate, so that the
 // state stays in registers.
 template <bool kSimple, Want kWant>
 class CascadePass {
  public:
-  CascadePass(const Design& design, const Factors& factors)
-      : design_(design), data_(design.data()), factors_(factors), at_(design, factors) {
+  CascadePass(const KernelTerms& terms, const Factors& factors)
+      : terms_(terms), data_(terms.data()), factors_(factors), at_(terms, factors) {
     for (int p = 0; p < scales(); ++p) {
-      height_[p] = design.shapes().share[p] * design.shapes().height(p);
-      fade_[p] = design.fade(p);
+      height_[p] = terms.kernel().share[p] * terms.kernel().height(p);
+      fade_[p] = terms.fade(p);
     }
   }
 
@@ -46,7 +80,10 @@ class CascadePass {
     pull_.resize(data_.n_events());
     forward(out);
     if constexpr (kWant != Want::kValue) backward(out + at_.sender);
-    if constexpr (kWant != Want::kCurvature) subtract_compensator(out);
+    if constexpr (kWant != Want::kCurvature) {
+      subtract_compensator<kWant != Want::kValue>(terms_, factors_, out);
+      out[0] -= data_.log_factorials;
+    }
   }
 
  private:
@@ -54,7 +91,7 @@ class CascadePass {
   // By scale and rank; with slopes, their first moments follow.
   using State = std::conditional_t<kSimple, std::array<double, 2>, std::vector<double>>;
 
-  int scales() const { return kSimple ? 1 : design_.shapes().size(); }
+  int scales() const { return kSimple ? 1 : terms_.kernel().size(); }
   Index rank() const { return kSimple ? 1 : factors_.rank; }
   Index width() const { return scales() * rank(); }
   static double power(double x) { return kWant == Want::kCurvature ? x * x : x; }
@@ -91,7 +128,7 @@ class CascadePass {
   }
 
   double exponent(int p, Index link) const {
-    return std::min(design_.shapes().decay[p] * data_.gap[link], kUnderflow);
+    return std::min(terms_.kernel().decay[p] * data_.gap[link], kUnderflow);
   }
 
   // The state that each chunk starts with. Only the events near a chunk's edge matter, unless the
@@ -170,7 +207,7 @@ class CascadePass {
       const Index begin = data_.chunk_bounds[chunk], stop = data_.chunk_bounds[chunk + 1];
       const double *weight = data_.weight.data(), *size = data_.size.data();
       const double* own[kMaxScales];
-      for (int p = 0; p < scales(); ++p) own[p] = design_.own(p);
+      for (int p = 0; p < scales(); ++p) own[p] = terms_.own(p);
       double level[kSimple ? 1 : kMaxScales] = {}, moment[kSimple ? 1 : kMaxScales] = {};
       double* __restrict rates = pull_.data();
       scan<true>(chunk, states[chunk], [&](Index n, const State& state) {
@@ -188,23 +225,23 @@ class CascadePass {
           sums[at_.baseline + v] += pull * power(size[n]);
           sums[at_.own + v] += pull * power(own_kernel);
           for (Index r = 0; (kSimple || factors_.receiver) && r < rank(); ++r) {
-            double kernel = 0;
-            for (int p = 0; p < scales(); ++p) kernel += height_[p] * state[p * rank() + r];
-            sums[at_.receiver + v * rank() + r] += gate(n) * pull * power(kernel);
+            double sent = 0;
+            for (int p = 0; p < scales(); ++p) sent += height_[p] * state[p * rank() + r];
+            sums[at_.receiver + v * rank() + r] += gate(n) * pull * power(sent);
           }
           for (int p = 0; kSlopes && p < scales(); ++p) {
             level[p] += pull * excited[p];
             moment[p] += pull * (gate(n) * received(v, &state[width() + p * rank()]) +
-                                 factors_.own[v] * design_.own_moment(p)[n]);
+                                 factors_.own[v] * terms_.own_moment(p)[n]);
           }
         }
       });
       sums[0] = sum_logs(rates + begin, weight + begin, stop - begin);
       for (int p = 0; kSlopes && p < scales(); ++p) {
-        const Shapes& shapes = design_.shapes();
-        sums[at_.share + p] = shapes.height(p) * level[p];
-        sums[at_.decay + p] = shapes.share[p] * shapes.height_slope(p) * level[p] -
-                              height_[p] * moment[p] / shapes.decay[p];
+        const Kernel& kernel = terms_.kernel();
+        sums[at_.share + p] = kernel.height(p) * level[p];
+        sums[at_.decay + p] = kernel.share[p] * kernel.height_slope(p) * level[p] -
+                              height_[p] * moment[p] / kernel.decay[p];
       }
     });
   }
@@ -241,55 +278,24 @@ class CascadePass {
                  });
   }
 
-  void subtract_compensator(double* out) const {
-    constexpr bool kGradient = kWant != Want::kValue;
-    double total = data_.log_factorials;
-    for (Index v = 0; v < data_.n_sources(); ++v) {
-      total += factors_.baseline[v] * data_.exposure[v];
-      out[at_.baseline + v] -= data_.exposure[v];
-    }
-    const std::vector<double> levels = factors_.active_receivers(data_.timeline);
-    for (int p = 0; p < scales(); ++p) {
-      const double share = design_.shapes().share[p];
-      Fading offspring;
-      for (Index v = 0; v < data_.n_sources(); ++v) {
-        offspring = offspring + design_.own_offspring(p, v) * factors_.own[v];
-        out[at_.own + v] -= share * design_.own_offspring(p, v).value;
-      }
-      design_.sent_offspring(p, levels, rank(), [&](Index u, Index r, Fading part) {
-        offspring = offspring + part * factors_.sender[u * rank() + r];
-        if constexpr (kGradient) out[at_.sender + u * rank() + r] -= share * part.value;
-      });
-      if (kGradient && factors_.receiver) {
-        design_.received_offspring(p, factors_.sender, rank(), [&](Index v, Index r, double part) {
-          out[at_.receiver + v * rank() + r] -= share * part;
-        });
-      }
-      total += share * offspring.value;
-      out[at_.share + p] -= offspring.value;
-      out[at_.decay + p] += share * offspring.moment / design_.shapes().decay[p];
-    }
-    out[0] -= total;
-  }
-
-  const Design& design_;
+  const KernelTerms& terms_;
   const Cascades& data_;
   const Factors factors_;
-  const Layout at_;
+  const GradientLayout at_;
   double height_[kMaxScales];
   const double* fade_[kMaxScales];
   Buffer<double> pull_;  // by event: first its intensity, then its weight over that
 };
 
-// out has Layout::size entries; with Want::kValue, Layout::sender are enough.
+// out has GradientLayout::size entries; with Want::kValue, GradientLayout::sender are enough.
 template <Want kWant>
-void cascade_pass(const Design& design, const Factors& factors, double* out) {
-  design.prepare_scans();
-  if (factors.receiver && factors.rank == 1 && design.shapes().size() == 1 &&
-      design.data().shut.empty()) {
-    return CascadePass<true, kWant>(design, factors).run(out);
+void cascade_pass(const KernelTerms& terms, const Factors& factors, double* out) {
+  terms.prepare_scans();
+  if (factors.receiver && factors.rank == 1 && terms.kernel().size() == 1 &&
+      terms.data().shut.empty()) {
+    return CascadePass<true, kWant>(terms, factors).run(out);
   }
-  CascadePass<false, kWant>(design, factors).run(out);
+  CascadePass<false, kWant>(terms, factors).run(out);
 }
 
 }  // namespace cohawkes

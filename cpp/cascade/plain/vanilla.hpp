@@ -2,7 +2,7 @@
 // the rows (size, K_1, ..., K_M) of its own events, built when needed and solved in cache.
 #pragma once
 
-#include "cascade/design.hpp"
+#include "cascade/kernel_terms.hpp"
 #include "cascade/poisson_fit.hpp"
 
 namespace cohawkes {
@@ -16,7 +16,7 @@ class SourceRecursion {
       : data_(data), decay_(decay), growth_(data.n_events() + kLanes), epoch_(data.n_events()) {
     for (Index n = 0, first = 0; n < data.n_events(); ++n) {
       if (data.gap[n] == kInfinity || decay * (data.time[n] - data.time[first]) > 100) first = n;
-      epoch_[n] = Cascades::Position(first);
+      epoch_[n] = Cascades::Id(first);
       growth_[n] = decay * (data.time[n] - data.time[first]);
     }
     std::fill(growth_.end() - kLanes, growth_.end(), 0.0);
@@ -49,6 +49,15 @@ class SourceRecursion {
     return 1 / growth_[n];
   }
 
+  // out is (events, sources).
+  void fill(double* out) const {
+    Cursor cursor;
+    for (Index n = 0; n < data_.n_events(); ++n) {
+      const double scale = move_to(cursor, n);
+      for (const double sum : cursor.sums) *out++ = scale * sum;
+    }
+  }
+
  private:
   void absorb(Cursor& at, Index stop) const {
     double* __restrict sums = at.sums.data();
@@ -59,7 +68,7 @@ class SourceRecursion {
   const Cascades& data_;
   double decay_;
   Buffer<double> growth_;
-  Buffer<Cascades::Position> epoch_;
+  Buffer<Cascades::Id> epoch_;
 };
 
 struct VanillaOptions {
@@ -72,19 +81,19 @@ struct VanillaOptions {
 
 class VanillaFit {
  public:
-  VanillaFit(const Design& design, const VanillaOptions& options)
-      : data_(design.data()), options_(options), m_(data_.n_sources()), offspring_(m_ * m_) {
-    const Shapes& shapes = design.shapes();
+  VanillaFit(const KernelTerms& terms, const VanillaOptions& options)
+      : data_(terms.data()), options_(options), m_(data_.n_sources()), offspring_(m_ * m_) {
+    const Kernel& kernel = terms.kernel();
     const auto levels =
         Factors{nullptr, nullptr, nullptr, nullptr, m_}.active_receivers(data_.timeline);
-    for (int p = 0; p < shapes.size(); ++p) {
-      recursions_.emplace_back(data_, shapes.decay[p]);
-      heights_.push_back(shapes.share[p] * shapes.height(p));
-      design.sent_offspring(p, levels, m_, [&](Index u, Index v, Fading part) {
-        if (u != v) offspring_[u * m_ + v] += shapes.share[p] * part.value;
+    for (int p = 0; p < kernel.size(); ++p) {
+      recursions_.emplace_back(data_, kernel.decay[p]);
+      heights_.push_back(kernel.share[p] * kernel.height(p));
+      terms.sent_offspring(p, levels, m_, [&](Index u, Index v, Fading part) {
+        if (u != v) offspring_[u * m_ + v] += kernel.share[p] * part.value;
       });
       for (Index v = 0; v < m_; ++v)
-        offspring_[v * m_ + v] += shapes.share[p] * design.own_offspring(p, v).value;
+        offspring_[v * m_ + v] += kernel.share[p] * terms.own_offspring(p, v).value;
     }
   }
 

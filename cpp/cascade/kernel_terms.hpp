@@ -34,23 +34,26 @@ inline Fading step_back(Fading later, double level, Fading fade) {
   return fade * (later - level) + Fading{level, 0};
 }
 
-class Design {
+class KernelTerms {
  public:
   struct CellSums {
     Fading level, beyond;
   };
 
-  Design(std::shared_ptr<const Cascades> cascades, Shapes shapes, bool slopes)
+  KernelTerms(std::shared_ptr<const Cascades> cascades, Kernel kernel, bool slopes)
       : data_(std::move(cascades)),
-        shapes_(std::move(shapes)),
+        kernel_(std::move(kernel)),
         stride_(data_->n_events() + 1),
         slopes_(slopes),
-        cells_(data_->cells.size() * shapes_.size() * 4),
-        own_offspring_(data_->n_sources() * shapes_.size()) {
-    for (int p = 0; p < shapes_.size(); ++p) {
+        cells_(data_->cells.size() * kernel_.size() * 4),
+        own_offspring_(data_->n_sources() * kernel_.size()) {
+    for (int p = 0; p < kernel_.size(); ++p) {
       sum_cells(p);
       parallel_ranges(data_->n_sources(), 4096, [&](Index from, Index to) {
-        for (Index v = from; v < to; ++v) total_own_offspring(v, p);
+        for (Index v = from; v < to; ++v) {
+          own_offspring_[p * data_->n_sources() + v] =
+              pair_offspring(p, v, v, data_->timeline.gate_all());
+        }
       });
     }
   }
@@ -59,21 +62,45 @@ class Design {
   void prepare_scans() const {
     const std::lock_guard lock(preparing_);
     if (prepared_) return;
-    fade_.resize(stride_ * shapes_.size());
-    own_.resize(stride_ * shapes_.size() * (slopes_ ? 2 : 1));
-    for (int p = 0; p < shapes_.size(); ++p) fill_fades(p), recur_within_sources(p);
+    fade_.resize(stride_ * kernel_.size());
+    own_.resize(stride_ * kernel_.size() * (slopes_ ? 2 : 1));
+    for (int p = 0; p < kernel_.size(); ++p) fill_fades(p), recur_within_sources(p);
     prepared_ = true;
   }
 
   const Cascades& data() const { return *data_; }
-  const Shapes& shapes() const { return shapes_; }
+  const Kernel& kernel() const { return kernel_; }
   bool has_slopes() const { return slopes_; }
   // By event: exp(-w gap); R over its own source's past; and that sum's first moment.
   const double* fade(int p) const { return &fade_[p * stride_]; }
   const double* own(int p) const { return &own_[p * stride_]; }
-  const double* own_moment(int p) const { return &own_[(shapes_.size() + p) * stride_]; }
+  const double* own_moment(int p) const { return &own_[(kernel_.size() + p) * stride_]; }
   // The offspring, within the windows, of a unit of v's excitation of itself.
   Fading own_offspring(int p, Index v) const { return own_offspring_[p * data_->n_sources() + v]; }
+
+  // The same for a unit of u's excitation of v; if `gated`, only while v is active.
+  Fading pair_offspring(int p, Index u, Index v, bool gated) const {
+    const Cascades& d = *data_;
+    const auto rows = d.timeline.rows(v);
+    gated &= rows.size() > 1 || !rows[0].active;
+    // H at the start of each of v's rows, and from there at any knot.
+    std::vector<Fading> at_row(gated ? rows.size() + 1 : 0);
+    const auto at_knot = [&](Index row, Index j) {
+      const Index stop =
+          row + 1 < std::ssize(rows) ? rows[row + 1].segment : d.timeline.n_segments();
+      const double length = j == stop ? 0 : d.timeline.knot(stop) - d.timeline.knot(j);
+      return step_back(at_row[row + 1], rows[row].active, Fading::over(kernel_.decay[p] * length));
+    };
+    for (Index row = std::ssize(at_row) - 2; row >= 0; --row)
+      at_row[row] = at_knot(row, rows[row].segment);
+    Fading total;
+    for (Index c = d.cell_offsets[u]; c < d.cell_offsets[u + 1]; ++c) {
+      const Index j = d.cells[c].segment, row = &d.timeline.row_at(v, j) - rows.data();
+      total = total + (gated ? offspring(cell(p, c), rows[row].active, at_knot(row, j + 1))
+                             : cell(p, c).level);
+    }
+    return total;
+  }
 
   // Calls add(u, r, offspring): what a unit of sender[u, r] yields, a part at a time. `levels` is
   // Factors::active_receivers.
@@ -142,7 +169,7 @@ class Design {
   }
 
   Fading segment_fade(int p, Index j) const {
-    return Fading::over(shapes_.decay[p] * (data_->timeline.knot(j + 1) - data_->timeline.knot(j)));
+    return Fading::over(kernel_.decay[p] * (data_->timeline.knot(j + 1) - data_->timeline.knot(j)));
   }
 
   double own_gap(Index n) const {
@@ -152,9 +179,9 @@ class Design {
 
   // Leaves in own_ the fade since each event's predecessor, and in its moments the exponent.
   void fill_fades(int p) const {
-    const double decay = shapes_.decay[p];
+    const double decay = kernel_.decay[p];
     double *own = &own_[p * stride_],
-           *exponent = slopes_ ? own + shapes_.size() * stride_ : nullptr;
+           *exponent = slopes_ ? own + kernel_.size() * stride_ : nullptr;
     parallel_ranges(stride_, 8192, [&](Index from, Index to) {
       fill_exp(&data_->gap[from], to - from, decay, &fade_[p * stride_ + from]);
       to = std::min(to, data_->n_events());
@@ -168,7 +195,7 @@ class Design {
   // Only this short step cannot be shared out within one cascade.
   void recur_within_sources(int p) const {
     const Cascades& d = *data_;
-    double *own = &own_[p * stride_], *moment = slopes_ ? own + shapes_.size() * stride_ : nullptr;
+    double *own = &own_[p * stride_], *moment = slopes_ ? own + kernel_.size() * stride_ : nullptr;
     const Index count = std::ssize(d.windows);
     parallel_ranges(count, std::max<Index>(1, count * 16384 / stride_), [&](Index from, Index to) {
       for (Index n = d.windows[from].begin; n < d.windows[to - 1].stop; ++n) {
@@ -184,7 +211,7 @@ class Design {
   void sum_cells(int p) {
     constexpr Index kBlock = 256;
     const Cascades& d = *data_;
-    const double decay = shapes_.decay[p];
+    const double decay = kernel_.decay[p];
     const Index width = 4 * std::ssize(d.cells);
     if (d.timeline.n_segments() == 1) return sum_ungated_cells(decay, &cells_[p * width]);
     const Index chunk = std::max<Index>(16384, 2 * width);
@@ -241,30 +268,8 @@ class Design {
     for (Index v = 0; v < d.n_sources(); ++v) total[4 * v] += d.counts[v];
   }
 
-  void total_own_offspring(Index v, int p) {
-    const Cascades& d = *data_;
-    const auto rows = d.timeline.rows(v);
-    const bool gated = d.timeline.gate_all() && rows.size() > 1;
-    // H at the start of each of the source's own rows, and from there at any knot.
-    std::vector<Fading> at_row(gated ? rows.size() + 1 : 0);
-    const auto at_knot = [&](Index row, Index j) {
-      const Index stop =
-          row + 1 < std::ssize(rows) ? rows[row + 1].segment : d.timeline.n_segments();
-      const double length = j == stop ? 0 : d.timeline.knot(stop) - d.timeline.knot(j);
-      return step_back(at_row[row + 1], rows[row].active, Fading::over(shapes_.decay[p] * length));
-    };
-    for (Index row = std::ssize(at_row) - 2; row >= 0; --row)
-      at_row[row] = at_knot(row, rows[row].segment);
-    Fading& total = own_offspring_[p * d.n_sources() + v];
-    for (Index c = d.cell_offsets[v]; c < d.cell_offsets[v + 1]; ++c) {
-      const Index j = d.cells[c].segment, row = &d.timeline.row_at(v, j) - rows.data();
-      total = total + (gated ? offspring(cell(p, c), rows[row].active, at_knot(row, j + 1))
-                             : cell(p, c).level);
-    }
-  }
-
   std::shared_ptr<const Cascades> data_;
-  Shapes shapes_;
+  Kernel kernel_;
   Index stride_;
   bool slopes_;
   mutable std::mutex preparing_;

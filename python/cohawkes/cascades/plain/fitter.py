@@ -2,59 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .. import backend
-from .._types import Bools, Floats
-from ..intensity.scales import likely_peaks, spread_decays
-from ..optimize.checkpoint import Checkpoint
-from ..optimize.newton import Optimum
-from ..optimize.quasi_newton import climb
-from ..optimize.runtime import Progress
-from .objective import CascadeObjective, CascadeParameters
-from .settings import Settings
+from ... import backend
+from ..._types import Bools, Floats
+from ...intensity.scales import likely_peaks, spread_decays
+from ...optimize.newton import Optimum
+from ..climber import Climber
+from ..settings import Settings
+from .objective import PlainObjective, PlainParameters
 
 
-class CascadeFit(NamedTuple):
-    parameters: CascadeParameters
+class PlainFit(NamedTuple):
+    parameters: PlainParameters
     # Its optimality is in nats in all.
     optimum: Optimum
 
 
 @dataclass
-class CascadeFitter:
+class PlainFitter:
     """`tol` is in nats per event. A `start` replaces the search for one."""
 
-    objective: CascadeObjective
+    objective: PlainObjective
     tol: float
-    max_iter: int
-    progress: Progress = field(default_factory=lambda: Progress("", False))
-    checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, list))
-    # Where each climb has got to. A resumed fit starts each from there, so finished ones end at once.
-    _reached: list[Floats] = field(default_factory=list)
-    _n_climbs: int = 0
+    climber: Climber
 
-    def __post_init__(self) -> None:
-        self._reached = self.checkpoint.load() or []
-
-    def fit(self, settings: Settings, start: CascadeParameters | None) -> CascadeFit:
+    def fit(self, settings: Settings, start: PlainParameters | None) -> PlainFit:
         if settings.rank is None:
             return self.fit_vanilla(settings.allowed, start)
         return self.fit_coarse(settings.rank, start)
 
-    def fit_vanilla(self, allowed: Bools | None, start: CascadeParameters | None) -> CascadeFit:
+    def fit_vanilla(self, allowed: Bools | None, start: PlainParameters | None) -> PlainFit:
         m = len(self.objective.cascades.counts)
         if start is not None:
             return self._fit_vanilla_from(start, allowed)
         blank = (np.zeros(m), np.zeros((m, m)), None, np.zeros(m))
-        starts = [CascadeParameters(*blank, *kernel) for kernel in self._kernels()]
+        starts = [PlainParameters(*blank, *kernel) for kernel in self._kernels()]
         return _best([self._fit_vanilla_from(at, allowed) for at in starts])
 
-    def fit_coarse(self, rank: int, start: CascadeParameters | None) -> CascadeFit:
+    def fit_coarse(self, rank: int, start: PlainParameters | None) -> PlainFit:
         if start is not None:
             return self._fit_coarse_from(start)
         found = _best(
@@ -64,7 +53,7 @@ class CascadeFitter:
             found = self._fit_coarse_from(self._add_component(found.parameters))
         return found
 
-    def restart_coarse(self, like: CascadeParameters, rng: np.random.Generator) -> CascadeFit:
+    def restart_coarse(self, like: PlainParameters, rng: np.random.Generator) -> PlainFit:
         """From random senders and receivers, with the rank and the kernel of `like`."""
         even, shape = self._even_start(like.decay, like.shares), like.sender.shape
         assert even.receiver is not None
@@ -80,26 +69,7 @@ class CascadeFitter:
     def _tolerance(self) -> float:
         return self.tol * self.objective.scales.n_scored
 
-    def _climb(
-        self,
-        evaluate: Callable[[Floats], tuple[float, Floats]],
-        curvature: Callable[[Floats, Floats], Floats],
-        x: Floats,
-        limits: tuple[Floats, Floats],
-    ) -> Optimum:
-        number, self._n_climbs = self._n_climbs, self._n_climbs + 1
-        if number == len(self._reached):
-            self._reached.append(x)
-
-        def on_step(now: Floats, gain: float) -> None:
-            self._reached[number] = now
-            self.checkpoint.offer(lambda: self._reached)
-            self.progress.step(f"gain {gain / self.objective.scales.n_scored:.1e}")
-
-        start = self._reached[number]
-        return climb(evaluate, curvature, start, limits, self._tolerance, self.max_iter, on_step)
-
-    def _fit_vanilla_from(self, at: CascadeParameters, allowed: Bools | None) -> CascadeFit:
+    def _fit_vanilla_from(self, at: PlainParameters, allowed: Bools | None) -> PlainFit:
         """The kernel climbs the profile likelihood: for each kernel the rest is solved exactly."""
         objective = self.objective
 
@@ -114,10 +84,10 @@ class CascadeFitter:
                 l1=objective.l1,
                 l2=objective.l2,
                 tolerance=self.tol / 4,
-                max_iter=self.max_iter,
+                max_iter=self.climber.max_iter,
                 least_baseline=objective.least_baseline,
             )
-            at = CascadeParameters(*backend.vanilla_factors(baseline, matrix), at.decay, at.shares)
+            at = PlainParameters(*backend.vanilla_factors(baseline, matrix), at.decay, at.shares)
             return likelihood, value, float(gains.sum()), n_steps
 
         def profile(kernel: Floats) -> tuple[float, Floats]:
@@ -127,25 +97,30 @@ class CascadeFitter:
 
         outer = Optimum(objective.kernel_vector(at), 0.0, 0.0, [])
         if objective.n_kernel:
-            outer = self._climb(
-                profile, lambda *_: objective.kernel_curvature(), outer.x, objective.kernel_limits()
+            outer = self.climber.climb(
+                profile,
+                lambda *_: objective.kernel_curvature(),
+                outer.x,
+                objective.kernel_limits(),
+                self._tolerance,
             )
         _, value, gain, n_steps = solve(outer.x)
         found = Optimum(outer.x, value, max(gain, outer.optimality), outer.history or [value])
-        return CascadeFit(at, found._replace(inner_steps=n_steps))
+        return PlainFit(at, found._replace(inner_steps=n_steps))
 
-    def _fit_coarse_from(self, at: CascadeParameters) -> CascadeFit:
+    def _fit_coarse_from(self, at: PlainParameters) -> PlainFit:
         objective = self.objective
         start = objective.flatten(at)
-        found = self._climb(
+        found = self.climber.climb(
             lambda x: objective.evaluate(objective.unflatten(x, at)),
             lambda x, gradient: objective.curvature(objective.unflatten(x, at), gradient),
             start,
             objective.limits(at),
+            self._tolerance,
         )
-        return CascadeFit(_normalised(objective.unflatten(found.x, at)), found)
+        return PlainFit(_normalised(objective.unflatten(found.x, at)), found)
 
-    def _even_start(self, decay: Floats, shares: Floats) -> CascadeParameters:
+    def _even_start(self, decay: Floats, shares: Floats) -> PlainParameters:
         """Every source sends alike, and receives in proportion to its events."""
         cascades = self.objective.cascades
         counts, exposure = cascades.counts, cascades.exposure
@@ -153,16 +128,16 @@ class CascadeFitter:
             0.5 * counts / np.where(exposure > 0, exposure, np.inf) + self.objective.least_baseline
         )
         seen = (counts > 0).astype(float)
-        return CascadeParameters(
+        return PlainParameters(
             baseline, 0.3 * seen[:, None], counts[:, None] / counts.sum(), 0.1 * seen, decay, shares
         )
 
-    def _add_component(self, at: CascadeParameters) -> CascadeParameters:
+    def _add_component(self, at: PlainParameters) -> PlainParameters:
         """A new sender and receiver along which the likelihood rises: a power iteration."""
         assert at.receiver is not None
         objective, (m, rank) = self.objective, at.sender.shape
 
-        def widened(sender: Floats, receiver: Floats) -> CascadeParameters:
+        def widened(sender: Floats, receiver: Floats) -> PlainParameters:
             wide = replace(
                 at, sender=np.c_[at.sender, sender], receiver=np.c_[at.receiver, receiver]
             )
@@ -187,37 +162,45 @@ class CascadeFitter:
         if objective.decay is not None:
             return [(objective.decay, shares)]
         grid = objective.scales.decay_grid()
-        height = np.array([self._tied_fit(decay) for decay in grid])
-        height -= height.min() - 1e-9
         if count > 1:
-            return [(spread_decays(grid, height**2, count)[0], shares)]
-        return [(grid[[peak]], shares) for peak in likely_peaks(height)[:2]]
+            on_grid = self._tied_fit(grid, 25)[1]
+            return [(decays, shares) for decays in spread_decays(grid, on_grid, count)]
+        height = np.array([self._tied_fit(grid[[j]], 5)[0] for j in range(len(grid))])
+        return [(grid[[peak]], shares) for peak in likely_peaks(height - height.min() + 1e-9)[:2]]
 
-    def _tied_fit(self, decay: float) -> float:
-        """EM on one multiplier each for the baseline, the cross-excitation and the self-excitation."""
-        likelihood = backend.CascadeLikelihood(self.objective.cascades, decay)
-        baseline, sender, receiver, own = self._even_start(np.array([decay]), np.ones(1)).factors
+    def _tied_fit(self, decays: Floats, n_steps: int) -> tuple[float, Floats]:
+        """EM on one multiplier each for the baseline, the cross-excitation and the self-excitation.
 
-        def slopes(size: Floats) -> tuple[float, Floats]:
-            value, by, *_ = likelihood.gradient(
-                (size[0] * baseline, size[1] * sender, receiver, size[2] * own)
-            )
-            return value, np.array([by[0] @ baseline, by[1][:, 0] @ sender[:, 0], by[3] @ own])
+        Returns the value, and the offspring on each time scale.
+        """
+        cascades, several = self.objective.cascades, len(decays) > 1
+        shares, size = np.full(len(decays), 1 / len(decays)), np.ones(3)
+        baseline, sender, receiver, own = self._even_start(decays, shares).factors
 
-        # Under a vast baseline no event pulls, which leaves the expected counts.
-        expected, size = -slopes(np.array([1e30, 1, 1]))[1] + 1e-300, np.ones(3)
-        for _ in range(5):
-            value, slope = slopes(size)
-            size = np.clip(size * (1 + slope / expected), 1e-9, 1e6)
-        self.progress.step("searching for the decay")
-        return max(value, -1e300)
+        def by_size(by: tuple[Floats, Floats, Floats | None, Floats]) -> Floats:
+            return np.array([by[0] @ baseline, by[1][:, 0] @ sender[:, 0], by[3] @ own])
+
+        for step in range(n_steps):
+            factors = size[0] * baseline, size[1] * sender, receiver, size[2] * own
+            if several or not step:
+                likelihood = backend.CascadeLikelihood(
+                    cascades, decays, shares, kernel_gradient=several
+                )
+                _, costs, _, share_costs = likelihood.compensator(factors)
+            value, slopes, _, by_share = likelihood.gradient(factors)
+            if by_share is not None and step % 3:
+                shares = shares * np.clip(1 + by_share / (share_costs + 1e-300), 1e-3, 1e3)
+            else:
+                size = np.clip(size * (1 + by_size(slopes) / (by_size(costs) + 1e-300)), 1e-9, 1e6)
+        self.climber.progress.step("searching for the decay")
+        return max(value, -1e300), shares * share_costs + 1e-300
 
 
-def _best(fits: list[CascadeFit]) -> CascadeFit:
+def _best(fits: list[PlainFit]) -> PlainFit:
     return max(fits, key=lambda fit: fit.optimum.value)
 
 
-def _normalised(at: CascadeParameters) -> CascadeParameters:
+def _normalised(at: PlainParameters) -> PlainParameters:
     """Only products are identified: receivers sum to 1, and the largest component comes first."""
     assert at.receiver is not None
     totals = at.receiver.sum(axis=0)

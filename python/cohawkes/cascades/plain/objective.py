@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import backend
-from .._types import Bools, Floats, Ints
-from ..intensity.scales import Scales
-from ..io.archive import Record
+from ... import backend
+from ..._types import Bools, Floats, Ints
+from ...intensity.scales import Scales
+from ...io.archive import Record
 
 
 @dataclass(frozen=True)
-class CascadeParameters(Record):
+class PlainParameters(Record):
     """excitation[u, v] = sender[u] . receiver[v] + own[u] [u = v]; the kernel mixes the decays.
 
     Without a receiver, `sender` is the vanilla matrix with its diagonal moved to `own`.
@@ -58,23 +58,23 @@ class CascadeParameters(Record):
             "baseline": self.baseline,
         }
 
-    def take(self, index: Ints) -> CascadeParameters:
+    def take(self, index: Ints) -> PlainParameters:
         """These sources alone, in this order."""
         if self.receiver is None:
             sender, receiver = self.sender[np.ix_(index, index)], None
         else:
             sender, receiver = self.sender[index], self.receiver[index]
-        return CascadeParameters(
+        return PlainParameters(
             self.baseline[index], sender, receiver, self.own[index], self.decay, self.shares
         )
 
-    def per(self, step: float) -> CascadeParameters:
+    def per(self, step: float) -> PlainParameters:
         """The same model, with time counted in units `step` times as long."""
         return replace(self, baseline=self.baseline * step, decay=self.decay * step)
 
 
 @dataclass
-class CascadeObjective:
+class PlainObjective:
     """The vector is (baseline, sender, receiver, diagonal, log decays, log shares).
 
     Under gate "all" the diagonal is the whole of it, so that `own` may be negative; under "cross"
@@ -107,9 +107,7 @@ class CascadeObjective:
         slow, fast = self.scales.decay_limits
         return slow, 20.0 if self.discrete else fast
 
-    def likelihood(
-        self, at: CascadeParameters, *, slopes: bool = False
-    ) -> backend.CascadeLikelihood:
+    def likelihood(self, at: PlainParameters, *, slopes: bool = False) -> backend.CascadeLikelihood:
         if self.n_kernel:
             return backend.CascadeLikelihood(
                 self.cascades, at.decay, at.shares, kernel_gradient=slopes
@@ -118,11 +116,11 @@ class CascadeObjective:
             self._fixed_likelihood = backend.CascadeLikelihood(self.cascades, at.decay)
         return self._fixed_likelihood
 
-    def kernel_vector(self, at: CascadeParameters) -> Floats:
+    def kernel_vector(self, at: PlainParameters) -> Floats:
         logits = np.log(at.shares[1:] / at.shares[0])
         return np.concatenate([np.log(at.decay), logits]) if self.decay is None else logits
 
-    def with_kernel(self, at: CascadeParameters, vector: Floats) -> CascadeParameters:
+    def with_kernel(self, at: PlainParameters, vector: Floats) -> PlainParameters:
         if not self.n_kernel:
             return at
         count = self.n_timescales if self.decay is None else 0
@@ -136,24 +134,24 @@ class CascadeObjective:
         slow, fast = np.log(self.decay_limits)
         return np.repeat([slow, -25.0], repeats), np.repeat([fast, 25.0], repeats)
 
-    def flatten(self, at: CascadeParameters) -> Floats:
+    def flatten(self, at: PlainParameters) -> Floats:
         diagonal = np.maximum(at.own + at.overlap, 0) if self.gate == "all" else at.own
         return _join(at.baseline, at.sender, at.receiver, diagonal, self.kernel_vector(at))
 
-    def unflatten(self, x: Floats, like: CascadeParameters) -> CascadeParameters:
+    def unflatten(self, x: Floats, like: PlainParameters) -> PlainParameters:
         m, size = len(like.own), like.sender.size
         sender, receiver = x[m : m + size].reshape(m, -1), None
         if like.receiver is not None:
             receiver = x[m + size : m + 2 * size].reshape(m, -1)
         end = len(x) - self.n_kernel
-        at = CascadeParameters(
+        at = PlainParameters(
             x[:m], sender, receiver, x[end - m : end].copy(), like.decay, like.shares
         )
         if self.gate == "all":
             at.own[:] -= at.overlap
         return self.with_kernel(at, x[end:])
 
-    def limits(self, like: CascadeParameters) -> tuple[Floats, Floats]:
+    def limits(self, like: PlainParameters) -> tuple[Floats, Floats]:
         m, size = len(like.own), len(self.flatten(like))
         lower, upper = np.zeros(size), np.full(size, np.inf)
         lower[:m] = self.least_baseline
@@ -167,7 +165,7 @@ class CascadeObjective:
             )
         return lower, upper
 
-    def _informed(self, like: CascadeParameters) -> tuple[Bools, Bools, Bools]:
+    def _informed(self, like: PlainParameters) -> tuple[Bools, Bools, Bools]:
         """By source: could its sender, its receiver and its diagonal have yielded any offspring?
 
         The others stay at 0, or rounding errors would pass for their slopes.
@@ -175,21 +173,20 @@ class CascadeObjective:
         if self._informed_sources is None:
             counts = self.cascades.counts
             even = np.ones((len(counts), 1))
-            # Under a vast baseline no event pulls, which leaves minus the expected offspring.
-            probe = (np.full(len(counts), 1e49), even, (counts > 0)[:, None] * even, even[:, 0])
-            _, sent, received, own = self.likelihood(like).gradient(probe)[1]
+            probe = (even[:, 0], even, (counts > 0)[:, None] * even, even[:, 0])
+            _, sent, received, own = self.likelihood(like).compensator(probe)[1]
             assert received is not None
             twice = own if self.gate == "all" else 0
             noise = 1e-12 * (1 + counts)
             self._informed_sources = (
-                twice * (counts > 0) - sent[:, 0] > noise * len(counts),
-                (twice - received[:, 0] > 1e-13 * counts.sum()) & (counts > 0),
-                (-own > noise) & (counts > 0),
+                sent[:, 0] - twice * (counts > 0) > noise * len(counts),
+                (received[:, 0] - twice > 1e-13 * counts.sum()) & (counts > 0),
+                (own > noise) & (counts > 0),
             )
         return self._informed_sources
 
     def evaluate(
-        self, at: CascadeParameters, likelihood: backend.CascadeLikelihood | None = None
+        self, at: PlainParameters, likelihood: backend.CascadeLikelihood | None = None
     ) -> tuple[float, Floats]:
         """The value, and the gradient in the flat vector."""
         likelihood = likelihood or self.likelihood(at, slopes=True)
@@ -215,7 +212,7 @@ class CascadeObjective:
             kernel.append((at.shares * (shares - at.shares @ shares))[1:])
         return value, _join(baseline, sender, receiver, own, *kernel)
 
-    def penalty(self, at: CascadeParameters) -> float:
+    def penalty(self, at: PlainParameters) -> float:
         """L1 and L2 on the entries of the excitation matrix."""
         if not (self.l1 or self.l2):
             return 0.0
@@ -225,7 +222,7 @@ class CascadeObjective:
             squares = ((at.sender.T @ at.sender) * (at.receiver.T @ at.receiver)).sum()
         return float(self.l1 * total + self.l2 / 2 * (squares + at.own @ (at.own + 2 * at.overlap)))
 
-    def curvature(self, at: CascadeParameters, gradient: Floats) -> Floats:
+    def curvature(self, at: PlainParameters, gradient: Floats) -> Floats:
         """A positive stand-in for minus the Hessian's diagonal: the scale of each variable."""
         baseline, sender, receiver, own = self.likelihood(at).curvature(at.factors)
         if self.l2 and receiver is not None and at.receiver is not None:

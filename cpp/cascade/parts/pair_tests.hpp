@@ -1,0 +1,261 @@
+// Which sources excite a target? With the kernels, the popularities and the other targets held at
+// a fit, the target's events are a Poisson regression on its baseline, on the low-rank background,
+// on its own past and on each sender's kernel. Pairs enter and leave by their likelihood ratio,
+// with all of the target's other coefficients refitted.
+#pragma once
+
+#include "cascade/parts/likelihood.hpp"
+#include "cascade/parts/regression.hpp"
+
+namespace cohawkes {
+
+struct PairResult {
+  Source from, to;
+  double gain, estimate, variance;
+};
+
+struct PairOptions {
+  // By target: the fit's slopes in the logs of its baseline and of its background.
+  const double* slopes;
+  // The kernel of each sender: an excitation's layout of `own`, whose rows sum to 1.
+  const Excitation& kernels;
+  const double* allowed;  // (M, M), or null for every pair
+  double price;           // what a pair must gain to have a coefficient
+  // If positive, the result is each pair that gains this much over no excitation at all, not even
+  // the background's. Otherwise it is the pairs that have a coefficient.
+  double least_gain;
+};
+
+class PairTests {
+ public:
+  // The likelihood must have been evaluated at this excitation last.
+  PairTests(PartsLikelihood& likelihood, const Excitation& e, const PairOptions& options)
+      : fit_(likelihood),
+        stops_(likelihood.stops),
+        data_(*likelihood.data),
+        e_(e),
+        options_(options),
+        kernels_(likelihood.kernel_lanes(options.kernels)),
+        offspring_(likelihood.offspring(options.kernels)),
+        left_(stops_.stops.size() * kernels_.size()),
+        cascades_(data_.n_sources()),
+        bin_of_(stops_.occurrences.size()) {
+    for (Index i = 0; i < std::ssize(data_.windows); ++i) {
+      for (Index s = stops_.offsets[i].stop; s < stops_.offsets[i + 1].stop; ++s) {
+        const Stop& stop = stops_.stops[s];
+        if (auto& seen = cascades_[stop.source]; seen.empty() || seen.back() != i)
+          seen.push_back(i);
+        for (std::size_t b = 0; b < kernels_.size(); ++b) {
+          left_[s * kernels_.size() + b] =
+              stop.count + (stop.previous < 0 ? Vec{} : faded(stop.previous, b, stop.time));
+        }
+      }
+    }
+    for (int p = 0; p < options.kernels.at.n_scales; ++p)
+      same_bin_ |= options.kernels.same_bin(p) > 0;
+    if (same_bin_) weigh_ties();
+  }
+
+  std::vector<PairResult> run() const {
+    std::vector<std::vector<PairResult>> by_target(data_.n_sources());
+    parallel_for(data_.n_sources(), [&](Index v) {
+      if (data_.counts[v] > 0) by_target[v] = test_target(Source(v));
+    });
+    std::vector<PairResult> all;
+    for (const auto& some : by_target) all.insert(all.end(), some.begin(), some.end());
+    return all;
+  }
+
+ private:
+  // R of a stop's source at a later time.
+  Vec faded(Index s, std::size_t b, double time) const {
+    return left_[s * kernels_.size() + b] * exp(-kernels_[b].decay * (time - stops_.stops[s].time));
+  }
+
+  Vec shares(Source u, std::size_t b) const {
+    return options_.kernels.lanes_at(options_.kernels.at.own(u) + b * kLanes);
+  }
+
+  // An event in the target's own bin may be its parent only if it is not its descendant. The
+  // likelihood is linear in a target's column of A, and these weights are its coefficients.
+  void weigh_ties() {
+    const SameBin a(e_);
+    parents_.resize(stops_.bins.size());
+    parallel_ranges(std::ssize(parents_), 256, [&](Index from, Index to) {
+      for (Index b = from; b < to; ++b) {
+        const Bin& bin = stops_.bins[b];
+        const Index size = std::ssize(bin.occurrences);
+        Eigen::MatrixXd g = Eigen::MatrixXd::Zero(size, size);
+        Eigen::VectorXd rate(size);
+        for (Index v = 0; const Occurrence& one : bin.occurrences) {
+          bin_of_[&one - stops_.occurrences.data()] = b;
+          for (Index u = 0; u < size; ++u) {
+            for (Index k = 0; k < a.at.rank; ++k)
+              g(u, v) -= a.sender(bin.occurrences[u], k) * a.receiver(one, k);
+          }
+          rate[v] = baseline(one) + one.excited;
+          g(v, v) += rate[v] / one.count - a.own(one);
+          ++v;
+        }
+        for (const TiedPair& tied : bin.pairs) g(tied.from, tied.to) -= a.pair(bin, tied);
+        parents_[b] = g.inverse();
+        for (Index v = 0; v < size; ++v) {
+          const double n = bin.occurrences[v].count;
+          const double pull = (n - 1) / rate[v] + parents_[b](v, v) / n;
+          for (Index u = 0; u < size; ++u)
+            parents_[b](v, u) = std::fmax(bin.occurrences[u].count - parents_[b](v, u) / pull, 0);
+        }
+      }
+    });
+  }
+
+  // At the popularity that gives the same slopes as the integral over it.
+  static double baseline(const Occurrence& one) {
+    return one.baseline * one.by_baseline / one.by_excited;
+  }
+
+  std::vector<PairResult> test_target(Source v) const {
+    std::vector<Source> senders{v};
+    std::vector<Index> column(data_.n_sources(), -1);
+    column[v] = Regression::kFixed - 1;
+    Index n_rows = 0;
+    for (const Index i : cascades_[v]) {
+      for (const Stop& stop : stops_.of(i, stops_.stops, &Stops::Offsets::stop)) {
+        n_rows += stop.source == v && stop.occurrence >= 0;
+        if (column[stop.source] >= 0) continue;
+        column[stop.source] = Regression::kFixed - 1 + std::ssize(senders);
+        senders.push_back(stop.source);
+      }
+    }
+    const Index n_columns = Regression::kFixed - 1 + std::ssize(senders);
+    Regression problem;
+    problem.rows.setZero(n_rows, n_columns), problem.weight.resize(n_rows);
+    for (auto* vector : {&problem.cost, &problem.start, &problem.background})
+      vector->setZero(n_columns);
+    const Eigen::VectorXd extra_pull = fill_rows(v, column, problem);
+
+    for (const Source u : senders) {
+      const Index j = column[u];
+      const auto& kernels = options_.kernels;
+      for (int p = 0; p < kernels.at.n_scales; ++p) {
+        if (const double share = kernels[kernels.at.own(u) + p]; share > 0)
+          problem.cost[j] += share * offspring_.of_pair(p, u, v, u != v || fit_.own_is_gated());
+      }
+      for (int p = 0; p < e_.at.n_scales; ++p) {
+        (u == v ? problem.start[j] : problem.background[j]) += e_.product(u, v, p);
+        if (u == v) problem.start[j] += e_[e_.at.own(v) + p];
+      }
+    }
+    for (const Index j : e_.pairs->received_by(v)) {
+      for (int p = 0; column[e_.pairs->from[j]] >= 0 && p < e_.at.n_scales; ++p)
+        problem.start[column[e_.pairs->from[j]]] += e_[e_.at.pair(j) + p];
+    }
+    problem.start = problem.start.cwiseMax(0);
+    problem.rows.col(1) = problem.rows * problem.background;
+    problem.start[0] = problem.start[1] = 1;
+    problem.cost -= problem.rows.transpose() * extra_pull;
+    const Eigen::VectorXd pull = problem.weight.cwiseQuotient(problem.rows * problem.start);
+    for (const Index j : {0, 1})
+      problem.cost[j] = problem.rows.col(j).dot(pull) - options_.slopes[2 * v + j];
+    for (const Source u : senders) {
+      const bool barred = options_.allowed && options_.allowed[u * data_.n_sources() + v] == 0;
+      if (barred || (u == v && stops_.once)) problem.cost[column[u]] = 0;
+    }
+    problem.cost = (problem.cost.array() > 1e-9).select(problem.cost, kInfinity);
+    problem.select(options_.price);
+
+    std::vector<PairResult> results;
+    for (Index k = Regression::kFixed; options_.least_gain <= 0 && k < problem.now.x.size(); ++k)
+      results.push_back(
+          {senders[problem.chosen[k] - Regression::kFixed + 1], v, 0, problem.now.x[k], 0});
+    for (Index j = Regression::kFixed; options_.least_gain > 0 && j < n_columns; ++j) {
+      if (const auto found = problem.test(j, options_.least_gain))
+        results.push_back(
+            {senders[j - Regression::kFixed + 1], v, (*found)[0], (*found)[1], (*found)[2]});
+    }
+    return results;
+  }
+
+  // Also takes from the costs what the target is spared once closed. Returns by row the slope that
+  // a single adoption in a bin has beyond a Poisson count's.
+  Eigen::VectorXd fill_rows(Source v, const std::vector<Index>& column, Regression& problem) const {
+    Eigen::VectorXd extra_pull = Eigen::VectorXd::Zero(problem.rows.rows());
+    std::vector<Index> latest(problem.rows.cols(), -1), seen;
+    Index row = 0;
+    for (const Index i : cascades_[v]) {
+      const Index begin = stops_.offsets[i].stop, end = stops_.offsets[i + 1].stop;
+      const double weight = data_.window_weight[i];
+      seen.clear();
+      for (Index s = begin, absorbed = begin; s < end; ++s) {
+        const Stop& stop = stops_.stops[s];
+        if (stop.source != v) continue;
+        if (stop.closing != 0) spare(i, stop, column, problem.cost);
+        if (stop.occurrence < 0) continue;
+        for (; stops_.stops[absorbed].time < stop.time; ++absorbed) {
+          const Index j = column[stops_.stops[absorbed].source];
+          if (std::exchange(latest[j], absorbed) < begin) seen.push_back(j);
+        }
+        const Occurrence& one = stops_.occurrences[stop.occurrence];
+        for (const Index j : seen) {
+          const Source u = stops_.stops[latest[j]].source;
+          Vec rate{};
+          for (std::size_t b = 0; b < kernels_.size(); ++b)
+            rate += shares(u, b) * kernels_[b].height * faded(latest[j], b, stop.time);
+          const double total = sum(rate) * (u == v ? 1 : one.gate);
+          problem.rows(row, j) = total > 1e-100 ? total : 0;
+        }
+        if (same_bin_) add_ties(stop.occurrence, column, problem.rows.row(row));
+        problem.rows(row, 0) = baseline(one), problem.weight[row] = weight * one.count;
+        if (const double m = baseline(one) + one.excited; fit_.single())
+          extra_pull[row] = weight * (m < 1e-4 ? 0.5 : -1 / std::expm1(-m) - 1 / m);
+        if (++row % 1024 == 0) poll_interrupt();
+      }
+    }
+    return extra_pull;
+  }
+
+  void add_ties(Index occurrence, const std::vector<Index>& column,
+                Eigen::MatrixXd::RowXpr row) const {
+    const Occurrence& one = stops_.occurrences[occurrence];
+    const Bin& bin = stops_.bins[bin_of_[occurrence]];
+    for (Index u = 0; const Occurrence& parent : bin.occurrences) {
+      Vec same{};
+      for (std::size_t b = 0; b < kernels_.size(); ++b)
+        same += shares(parent.source, b) * (1.0 - kernels_[b].later);
+      row[column[parent.source]] +=
+          sum(same) * (&parent == &one ? 1 : one.gate) *
+          parents_[bin_of_[occurrence]](&one - bin.occurrences.data(), u++);
+    }
+  }
+
+  void spare(Index i, const Stop& closing, const std::vector<Index>& column,
+             Eigen::VectorXd& cost) const {
+    for (const Stop& parent : stops_.of(i, stops_.stops, &Stops::Offsets::stop)) {
+      Vec spared{};
+      for (std::size_t b = 0; parent.count > 0 && b < kernels_.size(); ++b) {
+        const auto pending = [&](double time) {
+          return kernels_[b].lift * exp(-kernels_[b].decay * (time - parent.time));
+        };
+        spared += shares(parent.source, b) *
+                  ((parent.time < closing.time ? pending(closing.time) : splat(1)) -
+                   pending(data_.windows[i].end));
+      }
+      cost[column[parent.source]] -= data_.window_weight[i] * closing.closing * sum(spared);
+    }
+  }
+
+  const PartsLikelihood& fit_;
+  const Stops& stops_;
+  const Cascades& data_;
+  const Excitation& e_;
+  const PairOptions options_;
+  std::vector<KernelLanes> kernels_;
+  Offspring offspring_;
+  Buffer<Vec> left_;                          // R just after each stop
+  std::vector<std::vector<Index>> cascades_;  // by source, those that it appears in
+  bool same_bin_ = false;
+  std::vector<Index> bin_of_;             // by occurrence
+  std::vector<Eigen::MatrixXd> parents_;  // by bin: (target, parent)
+};
+
+}  // namespace cohawkes

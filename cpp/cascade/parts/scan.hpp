@@ -1,0 +1,214 @@
+// The excitation at one cascade's stops, and its slopes, with a time scale in each lane.
+//
+// R at a stop sums exp(-w age) over its own source's earlier events, and X over all earlier events
+// times their senders. A stop reads x = receiver . X + own R + the links' R. Its rate is
+// height * x, and lift * x offspring are still to come: those a closing source does not get.
+#pragma once
+
+#include "cascade/parts/stops.hpp"
+
+namespace cohawkes {
+
+// For a block of time scales; lanes beyond the last scale have no excitation.
+struct KernelLanes {
+  Vec decay, later, height;
+  Vec lift;  // also the slope of the height in the decay
+
+  KernelLanes(const Excitation& e, Index lane, double lag)
+      : decay(e.lanes_at(e.at.decay() + lane)), later(1.0 - e.lanes_at(e.at.same_bin() + lane)) {
+    lift = later * exp(lag * decay);
+    height = lag > 0 ? later * lanes([&](int l) { return std::expm1(decay[l]); }) : decay;
+  }
+};
+
+inline void add(double* to, Vec x) { store(to, load(to) + x); }
+
+class Scan {
+ public:
+  void open(Stops& stops, const Excitation& e, const Cascades& data, Index cascade) {
+    e_ = &e, lag_ = data.lag, end_ = data.windows[cascade].end;
+    begin_ = stops.offsets[cascade].stop;
+    stops_ = stops.of(cascade, stops.stops, &Stops::Offsets::stop);
+    links_ = stops.of(cascade, stops.links, &Stops::Offsets::link);
+    closing_links_ = stops.of(cascade, stops.closing_links, &Stops::Offsets::closing_link);
+    occurrences_ = stops.occurrences.data();
+    stride_ = kSent + e.at.rank;
+    grow(kept_, (e.at.width / kLanes) * std::ssize(stops_) * stride_);
+    grow(by_stop_, std::ssize(stops_));
+    grow(running_, 2 * e.at.rank);
+  }
+
+  // Calls visit(stop, x) on each stop.
+  template <class F>
+  void forward(Index lane, const KernelLanes& kernel, F visit) {
+    const Excitation& e = *e_;
+    const Index rank = e.at.rank;
+    Vec *sent = running_.data(), *arrived = sent + rank;
+    std::fill_n(sent, 2 * rank, Vec{});
+    const Link *link = links_.data(), *last = link + links_.size();
+    for (Index s = 0; s < std::ssize(stops_); ++s) {
+      const Stop& stop = stops_[s];
+      Vec* here = kept(lane, s);
+      if (s > 0 && stop.time > stops_[s - 1].time) {
+        here[kFade] = exp(-kernel.decay * (stop.time - stops_[s - 1].time));
+        for (Index r = 0; r < rank; ++r)
+          sent[r] = (sent[r] + std::exchange(arrived[r], Vec{})) * here[kFade];
+      }
+      Vec cross{};
+      for (Index r = 0; r < rank; ++r) {
+        cross += e.lanes_at(e.at.receiver(stop.source, r) + lane) * (here[kSent + r] = sent[r]);
+        arrived[r] += stop.count * e.lanes_at(e.at.sender(stop.source, r) + lane);
+      }
+      for (; link != last && link->to == begin_ + s; ++link) {
+        cross += e.lanes_at(e.at.pair(link->pair) + lane) * left(lane, link->from) *
+                 fade(kernel, link->from, stop.time);
+      }
+      here[kOwn] = Vec{};
+      if (stop.previous >= 0) {
+        here[kOwnFade] = fade(kernel, stop.previous, stop.time);
+        here[kOwn] = left(lane, stop.previous) * here[kOwnFade];
+      }
+      here[kRead] = gate(stop) * cross + e.lanes_at(e.at.own(stop.source) + lane) * here[kOwn];
+      visit(stop, here[kRead]);
+    }
+  }
+
+  // After forward, adds the slopes that follow from the occurrences', and returns the offspring
+  // that closed sources are spared. With kSquares it adds the information in place of the slopes:
+  // at the decay's place, that of the log of the whole time scale.
+  template <bool kSquares>
+  double backward(Index lane, const KernelLanes& kernel, double weight, double* slopes) {
+    const Excitation& e = *e_;
+    const Index rank = e.at.rank, size = std::ssize(stops_);
+    const auto power = [](auto x) { return kSquares ? x * x : x; };
+    slopes += lane;
+    Vec *later = running_.data(), *arrived = later + rank, *by_own = by_stop_.data();
+    std::fill_n(later, 2 * rank, Vec{});
+    std::fill_n(by_own, size, Vec{});
+    Vec by_decay{}, by_height{}, pending{};
+    const Link *first = links_.data(), *link = first + links_.size();
+    for (Index s = size - 1; s >= 0; --s) {
+      const Stop& stop = stops_[s];
+      const Vec* here = kept(lane, s);
+      double pull = 0;
+      if (stop.occurrence >= 0) {
+        pull = weight * power(occurrences_[stop.occurrence].by_excited);
+        if constexpr (kSquares) pull /= stop.count;
+      }
+      Vec by_read = pull * power(kernel.height);
+      if constexpr (!kSquares) by_read += weight * stop.closing * kernel.lift;
+      by_height += pull * power(here[kRead]), pending += stop.closing * here[kRead];
+      const Vec by_cross = by_read * gate(stop);
+      add(slopes + e.at.own(stop.source), by_read * power(here[kOwn]));
+      for (; link != first && link[-1].to == begin_ + s; --link) {
+        const auto [from, to, pair] = link[-1];
+        const Vec faded = fade(kernel, from, stop.time), read = left(lane, from) * faded;
+        add(slopes + e.at.pair(pair), by_cross * power(read));
+        const Vec by_left = by_cross * e.lanes_at(e.at.pair(pair) + lane);
+        by_own[from - begin_] += by_left * faded;
+        by_decay -= by_left * read * (stop.time - stops_[from - begin_].time);
+      }
+      if (stop.previous >= 0) {
+        const Vec by_here = by_own[s] + by_read * e.lanes_at(e.at.own(stop.source) + lane);
+        by_own[stop.previous - begin_] += by_here * here[kOwnFade];
+        by_decay -= by_here * here[kOwn] * (stop.time - stops_[stop.previous - begin_].time);
+      }
+      const double gap = s > 0 ? stop.time - stops_[s - 1].time : 0;
+      for (Index r = 0; r < rank; ++r) {
+        add(slopes + e.at.receiver(stop.source, r), by_cross * power(here[kSent + r]));
+        add(slopes + e.at.sender(stop.source, r), power(stop.count) * later[r]);
+        arrived[r] += by_cross * power(e.lanes_at(e.at.receiver(stop.source, r) + lane));
+        if (!(gap > 0)) continue;
+        const Vec by_sent = later[r] + std::exchange(arrived[r], Vec{});
+        by_decay -= by_sent * here[kSent + r] * gap;
+        later[r] = by_sent * power(here[kFade]);
+      }
+    }
+    if constexpr (kSquares) {
+      add(slopes + e.at.decay(), by_height * kernel.height * kernel.height);
+      return 0;
+    }
+    const Vec spared = kernel.lift * pending;
+    add(slopes + e.at.decay(), by_decay + by_height * kernel.lift + weight * lag_ * spared);
+    add(slopes + e.at.same_bin(), -(by_height * kernel.height + weight * spared) / kernel.later);
+    return sum(spared) + (closing_links_.empty() ? 0 : spare_later(lane, kernel, weight, slopes));
+  }
+
+ private:
+  enum Kept { kFade, kOwnFade, kOwn, kRead, kSent };
+
+  static void grow(Buffer<Vec>& buffer, Index size) {
+    if (std::ssize(buffer) < size) buffer = Buffer<Vec>(size + size / 4);
+  }
+
+  Vec* kept(Index lane, Index s) { return &kept_[(lane / kLanes * stops_.size() + s) * stride_]; }
+  double gate(const Stop& stop) const {
+    return stop.occurrence < 0 || stop.closing != 0 ? 1 : occurrences_[stop.occurrence].gate;
+  }
+  // R just after a stop, which is numbered among all cascades' stops.
+  Vec left(Index lane, Index s) { return kept(lane, s - begin_)[kOwn] + stops_[s - begin_].count; }
+  Vec fade(const KernelLanes& kernel, Index s, double time) const {
+    return exp(-kernel.decay * (time - stops_[s - begin_].time));
+  }
+
+  // A closed source is also spared all offspring of the events that follow, but none of those
+  // that would come after the window's end.
+  double spare_later(Index lane, const KernelLanes& kernel, double weight, double* slopes) {
+    const Excitation& e = *e_;
+    const Index size = std::ssize(stops_);
+    Vec* beyond = by_stop_.data();
+    for (Index s = 0; s < size; ++s)
+      beyond[s] = stops_[s].count > 0 ? kernel.lift * fade(kernel, begin_ + s, end_) : Vec{};
+    Vec spared{}, unborn{}, unborn_moment{};
+    const auto leave_out = [&](Index s, Vec offspring) {
+      unborn += offspring * beyond[s];
+      unborn_moment += offspring * beyond[s] * (end_ - lag_ - stops_[s].time);
+    };
+    for (const auto [from, to, pair] : closing_links_) {
+      const Stop &parent = stops_[from - begin_], &target = stops_[to - begin_];
+      const Index place = pair < 0 ? e.at.own(target.source) : e.at.pair(pair);
+      const double follows = parent.time >= target.time;
+      const Vec offspring = target.closing * e.lanes_at(place + lane);
+      spared += offspring * follows;
+      leave_out(from - begin_, offspring);
+      add(slopes + place, weight * target.closing * (follows - beyond[from - begin_]));
+    }
+    for (Index r = 0; r < e.at.rank; ++r) {
+      const auto sent = [&](Index s) {
+        return stops_[s].count * e.lanes_at(e.at.sender(stops_[s].source, r) + lane);
+      };
+      const auto shut = [&](Index s) {
+        return stops_[s].closing * e.lanes_at(e.at.receiver(stops_[s].source, r) + lane);
+      };
+      Vec all_closed{}, to_come{}, closed{};
+      for (Index s = 0; s < size; ++s)
+        all_closed += shut(s), to_come += sent(s) * (1.0 - beyond[s]);
+      for (Index first = 0, past = 0; first < size; first = past) {
+        for (; past < size && stops_[past].time == stops_[first].time; ++past) {
+          closed += shut(past);
+          add(slopes + e.at.receiver(stops_[past].source, r),
+              weight * stops_[past].closing * to_come);
+        }
+        for (Index s = first; s < past; ++s) {
+          spared += sent(s) * closed, to_come -= sent(s);
+          leave_out(s, sent(s) * all_closed);
+          add(slopes + e.at.sender(stops_[s].source, r),
+              weight * stops_[s].count * (closed - all_closed * beyond[s]));
+        }
+      }
+    }
+    add(slopes + e.at.decay(), weight * unborn_moment);
+    add(slopes + e.at.same_bin(), weight * unborn / kernel.later);
+    return sum(spared - unborn);
+  }
+
+  const Excitation* e_ = nullptr;
+  double lag_ = 0, end_ = 0;
+  Index begin_ = 0, stride_ = 0;
+  std::span<const Stop> stops_;
+  std::span<const Link> links_, closing_links_;
+  const Occurrence* occurrences_ = nullptr;
+  Buffer<Vec> kept_, by_stop_, running_;
+};
+
+}  // namespace cohawkes

@@ -1,0 +1,1 @@
+"""Cascade models with parts: their likelihood, and the choice among them."""

@@ -1,0 +1,448 @@
+"""The choice of parts.
+
+Every other explanation gets its turn before excitation does: the baseline's parts are fitted
+first, which gives the rival without influence. Excitation then grows a time scale at a time, and
+at the end whatever has lost its use is dropped.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._types import Floats
+from ...intensity.choice import price
+from ...optimize.newton import Optimum
+from ..climber import Climber
+from .baseline import Baseline, age_basis, with_age, with_calendar, with_cycle
+from .evidence import InfluenceTest, count_factors, weigh_influence
+from .excitation import Excitation
+from .objective import Data, PartsObjective
+from .pairs import count_pairs, pair_price, select_pairs
+from .parameters import PartsParameters
+from .probes import Probe
+
+_MOST_SCALES = 6
+# Influence is kept if chance gives as much at most this often.
+INFLUENCE_LEVEL = 0.01
+# In nats per event: when a trial fit stops, and at the least when the last one does.
+_TRIAL_TOLERANCE, LEAST_TOLERANCE = 3e-6, 1e-7
+
+
+class Fit(NamedTuple):
+    at: PartsParameters
+    objective: PartsObjective
+    optimum: Optimum
+
+    @property
+    def value(self) -> float:
+        return self.optimum.value
+
+    @property
+    def excitation(self) -> Excitation:
+        return self.at.excitation
+
+
+def climb_from(data: Data, climber: Climber, start: PartsParameters, tolerance: float) -> Fit:
+    """The best model with the parts and pairs of the start; `tolerance` is in nats."""
+    objective = PartsObjective(data, start)
+    found = climber.climb(
+        objective.value_and_gradient,
+        objective.curvature,
+        objective.flatten(start),
+        objective.limits(),
+        tolerance,
+    )
+    at = objective.unflatten(found.x)
+    return Fit(at.with_excitation(at.excitation.normalised()), objective, found)
+
+
+def even_factors(data: Data, excitation: Excitation, offspring: float) -> Excitation:
+    """With one more column, in which all send alike and receive in proportion to their events."""
+    return excitation.with_factors(offspring * (data.counts > 0), data.counts / data.counts.sum())
+
+
+def offer(part: str, baseline: Baseline, data: Data) -> tuple[Baseline, int] | None:
+    """The baseline with a part that as yet does little, and its number of parameters."""
+    if part == "popularity":
+        head_start = np.full(int(data.ties.any()), 0.1)
+        wider = replace(baseline, shape=np.array([2.0]), head_start=head_start)
+        return (wider, 1 + len(head_start)) if len(data.ties) > 1 else None
+    found = {"age": with_age, "cycle": with_cycle, "covariates": with_calendar}[part](
+        baseline, data.axis
+    )
+    return found and (found, len(getattr(found, part)) - 2 * (part == "age"))
+
+
+@dataclass
+class Search:
+    """`named` lists the parts that must be kept, and bars the others; None lets the data choose."""
+
+    data: Data
+    climber: Climber
+    named: tuple[str, ...] | None
+    once: bool
+
+    def __post_init__(self) -> None:
+        self.gains: dict[str, float] = {}
+        self.test = InfluenceTest(0.0, 1.0)
+        self._prices: dict[str, float] = {}
+        self._n_events = self.data.scales.n_scored
+        self._tolerance = max(_TRIAL_TOLERANCE * self._n_events, 0.01)
+        settings = self.data.settings
+        self._pruned = settings.rank is None and self._may("pruning")
+
+    def rival(self) -> Fit:
+        """The best model without excitation."""
+        data, settings = self.data, self.data.settings
+        exposure, grid = data.cascades.exposure, data.decay_grid
+        rates = data.counts / np.where(exposure > 0, exposure, np.inf) + data.least_rate
+        decay = np.geomspace(grid[0], grid[-1], (settings.n_timescales or 1) + 2)[1:-1]
+        decay = decay if settings.decay is None else settings.decay * data.axis.width
+        fit = self._fit(PartsParameters(Baseline(rates), Excitation.none(len(rates), decay)))
+        if self.once:
+            self.gains["once"] = -fit.value + (fit := self._fit(replace(fit.at, once=True))).value
+        for part in ("cycle", "covariates", "age", "popularity"):
+            offered = offer(part, fit.at.baseline, data) if self._may(part) else None
+            if offered is None:
+                if self._must(part):
+                    raise ValueError(f"parts names {part!r}, but {_LACKS[part]}")
+                continue
+            start = fit.at.with_baseline(offered[0])
+            self._prices[part] = price(offered[1], self._n_events)
+            fit = self._better(
+                part, fit, self._aged(start) if part == "age" else start, self._prices[part]
+            )
+        return fit
+
+    def run(self) -> Fit:
+        """The chosen model; `gains` and `test` then hold the evidence."""
+        rival = self.rival()
+        gains_of_rival = dict(self.gains)
+        fit = self._first_scale(rival)
+        if fit is not None:
+            fit = self._delays(self._more_scales(self._choose_pairs(fit)))
+            if len(fit.excitation.decay) > 1:
+                fit = self._fewer_scales(self._choose_pairs(fit))
+            fit = self._fewer_baseline_parts(self._fewer_excitations(fit))
+            fit = self._against_no_influence(fit, rival)
+        if fit is None:
+            self.gains = gains_of_rival
+            fit = self._fewer_baseline_parts(rival)
+        return self.finish(fit)
+
+    def finish(self, fit: Fit) -> Fit:
+        tolerance = max(self.data.settings.tol, LEAST_TOLERANCE) * self._n_events
+        return climb_from(self.data, self.climber, fit.at, tolerance)
+
+    def _may(self, part: str) -> bool:
+        return self.named is None or part in self.named
+
+    def _must(self, part: str) -> bool:
+        return self.named is not None and part in self.named
+
+    def _fit(self, start: PartsParameters, tolerance: float = 0.0) -> Fit:
+        return climb_from(self.data, self.climber, start, max(self._tolerance, tolerance))
+
+    def _refit(self, fit: Fit, excitation: Excitation) -> Fit:
+        return self._fit(fit.at.with_excitation(excitation))
+
+    def _better(self, part: str, fit: Fit, start: PartsParameters, cost: float) -> Fit:
+        """The fit from this start if it earns the part's cost, or else the old one."""
+        tried = self._fit(start)
+        if tried.value - fit.value < cost and not (self._must(part) and part not in self.gains):
+            return fit
+        self.gains[part] = self.gains.get(part, 0.0) + tried.value - fit.value
+        return tried
+
+    def _loss(self, fit: Fit, start: PartsParameters, cost: float) -> tuple[float, Fit]:
+        """What a simpler model loses. It is fitted only as closely as the verdict needs."""
+        simpler = self._fit(start, 1e3 * self._tolerance)
+        for _ in range(4):
+            needed = 1e-3 * (fit.value - simpler.value - cost)
+            if simpler.optimum.optimality <= max(needed, self._tolerance):
+                break
+            simpler = self._fit(simpler.at, needed / 2)
+        return fit.value - simpler.value, simpler
+
+    def _aged(self, flat: PartsParameters) -> PartsParameters:
+        """A start for the age's factor, which may span many decades: events over those expected."""
+        probe = Probe(PartsObjective(self.data, flat), flat)
+        basis = age_basis(len(flat.baseline.age))
+        seen = np.bincount(probe.rows["age_step"], probe.weight, len(basis))
+        expected = np.maximum(seen - probe.found.by_age * flat.baseline.level, 0)
+        age = np.log((seen @ basis + 0.5) / (expected @ basis + 0.5))
+        age[0] = age[0] if expected[0] else age[1]
+        return flat.with_baseline(replace(flat.baseline, age=age))
+
+    def _first_scale(self, rival: Fit) -> Fit | None:
+        """Excitation in its simplest form, or None if there is no sign of any."""
+        data, settings = self.data, self.data.settings
+        pattern = self._pattern(rival.excitation)
+        at = rival.at.with_baseline(replace(rival.at.baseline, rates=rival.at.baseline.rates * 0.8))
+        fits = []
+        for same_bin in self._bin_choices():
+            start = replace(pattern, same_bin=same_bin)
+            if settings.decay is None:
+                one = start.take_scales(np.zeros(1, int))
+                blank = rival.at.with_excitation(replace(one, mix=np.zeros((1, 1))))
+                start = Probe(PartsObjective(data, blank), blank).new_scale(one).start.normalised()
+            fit = self._fit(at.with_excitation(start))
+            while len(fit.excitation.decay) < (settings.n_timescales or 1):
+                fit = self._refit(fit, Probe(fit.objective, fit.at).new_scale().start)
+            fits.append(fit)
+        fit = fits[0]
+        if len(fits) > 1 and (gain := fits[1].value - fit.value) > price(1, self._n_events) / 2:
+            fit, self.gains["rounding"] = fits[1], gain
+        for _ in range(1, settings.rank or 1):
+            fit = self._refit(fit, self._widened(fit))
+        return fit if self.named is not None else self._if_promising(fit, rival)
+
+    def _bin_choices(self) -> tuple[bool, ...]:
+        """Whether offspring may fall in their parent's bin. Declared bins may be truly discrete."""
+        axis = self.data.axis
+        if axis.tick or self._must("rounding"):
+            return (True,)
+        return (False, True) if axis.binned and self._may("rounding") else (False,)
+
+    def _pattern(self, blank: Excitation) -> Excitation:
+        """Where excitation starts from: every source alike."""
+        data, settings = self.data, self.data.settings
+        size, cross_gate = len(data.counts), settings.gate == "cross" and not self.once
+        allowed = np.True_ if settings.allowed is None else settings.allowed.diagonal()
+        pattern = replace(blank, own=0.1 * ((data.counts > 0) & allowed & (not self.once)))
+        if settings.rank is not None:
+            return even_factors(data, replace(pattern, own_adds=cross_gate), 0.3)
+        # A background could not keep to a mask, nor to a gate that spares the diagonal alone.
+        gated = cross_gate and data.axis.events.exposure is not None
+        if self._pruned and settings.allowed is None and not gated:
+            return even_factors(data, pattern, 0.3)
+        free = ~np.eye(size, dtype=bool) & (
+            np.True_ if settings.allowed is None else settings.allowed
+        )
+        senders, targets = np.nonzero(free & (data.counts > 0))
+        return pattern.with_pairs(senders, targets, 0.3 * data.counts[targets] / data.counts.sum())
+
+    def _widened(self, fit: Fit) -> Excitation:
+        """With one more column of the factors, along which the likelihood rises."""
+        sides = [(self.data.counts > 0) * 1.0, 0 * self.data.counts]
+        for side in (1, 0, 1, 0, 1):
+            sides[side] = 0 * sides[side]
+            at = fit.at.with_excitation(fit.excitation.with_factors(*sides))
+            values, name = (
+                at.values(fit.objective.beats, self.data.ties),
+                ("sender", "receiver")[side],
+            )
+            slope = fit.objective.evaluate(at).slopes[name].reshape(len(sides[0]), -1)[:, -1]
+            curvature = fit.objective.core.curvature(**values)[2][2 + side][:, -1].sum(axis=1)
+            sides[side] = np.maximum(slope, 0) / (curvature + 1e-3 * curvature.mean() + 1e-300)
+            sides[side] /= sides[side].max() + 1e-300
+        return fit.excitation.with_factors(0.1 * sides[0], sides[1] / (sides[1].sum() + 1e-300))
+
+    def _if_promising(self, fit: Fit, rival: Fit) -> Fit | None:
+        """Where sources alike gain nothing, a few leaders or pairs at another decay still may."""
+        cost = price(count_factors(fit.excitation) + len(fit.excitation.pair) + 2, self._n_events)
+        if fit.value - rival.value > cost:
+            return fit
+        starts: list[Excitation] = []
+        fixed = self.data.settings.decay is not None or len(fit.excitation.decay) > 1
+        blank = replace(rival.excitation, same_bin=fit.excitation.same_bin)
+        blank = replace(blank, decay=fit.excitation.decay, own_adds=fit.excitation.own_adds)
+        if fit.excitation.rank == 1 and not fixed:
+            at = rival.at.with_excitation(blank)
+            gain, decay, sender, receiver = Probe(rival.objective, at).new_leaders()
+            if gain > cost / 2:
+                starts.append(
+                    replace(blank, decay=np.array([decay])).with_factors(sender, receiver)
+                )
+        if self._pruned:
+            for decay in [blank.decay] if fixed else self.data.decay_grid[::2, None]:
+                found = select_pairs(
+                    rival.objective, rival.at.with_excitation(replace(blank, decay=decay))
+                )
+                starts += [found] * found.has_influence
+        best = max([fit, *(self._refit(rival, start) for start in starts)], key=self._merit)
+        self.test = self._weigh(best, rival.value)
+        own_cost = price(len(blank.own), self._n_events)
+        alive = self.test.pvalue < 0.2 or (
+            best.excitation.own.any() and best.value - rival.value > own_cost
+        )
+        return best if alive else None
+
+    def _merit(self, fit: Fit) -> float:
+        """The value, less the price of the influence."""
+        listed = len(fit.excitation.pair)
+        factors = count_factors(fit.excitation)
+        cost = price(factors, self._n_events) if factors else 0.0
+        return fit.value - cost - listed * pair_price(self.data, listed)
+
+    def _choose_pairs(self, fit: Fit) -> Fit:
+        """Again while the list grows fast, as each pair then costs less."""
+        for _ in range(3 if self._pruned else 0):
+            old, new = fit.excitation, select_pairs(fit.objective, fit.at)
+            if np.array_equal(old.senders, new.senders) and np.array_equal(
+                old.targets, new.targets
+            ):
+                break
+            fit = self._refit(fit, new)
+            if len(old.pair) / 2 < len(new.pair) < 2 * len(old.pair):
+                break
+        return fit
+
+    def _may_add_scale(self, fit: Fit) -> bool:
+        settings, excitation = self.data.settings, fit.excitation
+        excited = excitation.has_influence or excitation.own.any()
+        return (
+            settings.n_timescales is None and len(excitation.decay) < _MOST_SCALES and bool(excited)
+        )
+
+    def _more_scales(self, fit: Fit) -> Fit:
+        cost = price(2, self._n_events)
+        while self._may("timescales") and self._may_add_scale(fit):
+            gain, start = Probe(fit.objective, fit.at).new_scale()
+            if gain < cost / 2 and not (
+                self._must("timescales") and "timescales" not in self.gains
+            ):
+                break
+            before, fit = fit, self._better("timescales", fit, fit.at.with_excitation(start), cost)
+            if fit is before:
+                break
+        return fit
+
+    def _delays(self, fit: Fit) -> Fit:
+        """Each sender's own shares of the scales, and a scale that only a few leaders use."""
+        size = len(self.data.counts)
+        if not self._may("delays") or not fit.excitation.has_influence or size == 1:
+            return fit
+        # So many parameters must also make up for their noise on new events.
+        each = size * (1 + fit.excitation.rank)
+        if (more := len(fit.excitation.decay) - 1) > 0:
+            cost = price(each * more, self._n_events) + each * more / 4
+            fit = self._better(
+                "delays", fit, fit.at.with_excitation(fit.excitation.with_delays()), cost
+            )
+        cost = price(each + 1, self._n_events) + each / 4
+        while self._may_add_scale(fit):
+            gain, decay, sender, receiver = Probe(fit.objective, fit.at).new_leaders()
+            if gain < cost / 2 and not (self._must("delays") and "delays" not in self.gains):
+                break
+            start = _with_leaders(fit.excitation, decay, sender, receiver)
+            before, gains = fit, dict(self.gains)
+            fit = self._better("delays", fit, fit.at.with_excitation(start), cost)
+            # Two scales that are alike only stand in for a higher rank.
+            if (
+                self.named is None
+                and np.diff(np.log(np.sort(fit.excitation.decay))).min(initial=9) < 0.7
+            ):
+                fit, self.gains = before, gains
+            if fit is before:
+                break
+        return fit
+
+    def _fewer_scales(self, fit: Fit) -> Fit:
+        """A scale that was the best at first may have no use beside the later ones."""
+        excitation, cost = fit.excitation, price(2, self._n_events)
+        if self.data.settings.n_timescales is not None or self.named is not None:
+            return fit
+        offspring = self.data.counts @ excitation.offspring()
+        spacing = np.abs(np.log(excitation.decay[:, None] / excitation.decay))
+        nearest = np.sort(spacing, axis=1)[:, 1]
+        weakest = int(np.argmin(offspring * np.minimum(nearest, 1) ** 4))
+        start = excitation.take_scales(np.delete(np.arange(len(offspring)), weakest))
+        if len(start.decay) == 1:
+            start = start.normalised()
+            start = replace(start, mix=np.ones((1, 1)))
+        loss, simpler = self._loss(fit, fit.at.with_excitation(start), cost)
+        if loss > cost:
+            return fit
+        return self._fewer_scales(simpler) if len(start.decay) > 1 else simpler
+
+    def _fewer_excitations(self, fit: Fit) -> Fit:
+        """Beside the listed pairs the background may be noise, and so may the diagonal."""
+        if self._pruned and fit.excitation.rank and len(fit.excitation.pair):
+            cost = price(count_factors(fit.excitation), self._n_events)
+            bare = fit.at.with_excitation(fit.excitation.without_factors())
+            if self._loss(fit, bare, cost)[0] < cost + 10 * pair_price(self.data, 1):
+                simpler = self._choose_pairs(self._fit(bare))
+                fit = max(fit, simpler, key=self._merit)
+        excitation = fit.excitation
+        # The factors' own diagonal is a better guess than 0.
+        if self._may("pruning") and excitation.own.any() and not excitation.rank:
+            cost = price(len(excitation.own), self._n_events)
+            start = fit.at.with_excitation(replace(excitation, own=0 * excitation.own))
+            loss, simpler = self._loss(fit, start, cost)
+            fit = simpler if loss < cost else fit
+        return fit
+
+    def _fewer_baseline_parts(self, fit: Fit) -> Fit:
+        """Without excitation, clusters looked like popularity and age. What do those gain now?"""
+        for part in reversed(fit.at.baseline.parts):
+            start = fit.at.with_baseline(_without(part, fit))
+            loss, simpler = self._loss(fit, start, self._prices[part])
+            self.gains[part] = loss
+            if loss < self._prices[part] and not self._must(part):
+                fit = simpler
+        return fit
+
+    def _against_no_influence(self, fit: Fit, rival: Fit) -> Fit | None:
+        """Without influence the sources may still excite themselves; None if they do not."""
+        null = rival
+        if fit.excitation.own.any():
+            start = fit.at.with_excitation(fit.excitation.without_influence())
+            if fit.excitation.own_adds:
+                start = start.with_excitation(
+                    replace(start.excitation, own=fit.at.by_source()["self_excitation"])
+                )
+            null = self._loss(fit, start, price(count_factors(fit.excitation) + 1, self._n_events))[
+                1
+            ]
+        self.test = self._weigh(fit, max(null.value, rival.value))
+        if self.test.pvalue < INFLUENCE_LEVEL or not self._may("pruning"):
+            return fit
+        if null.value - rival.value > price(len(self.data.counts) + 1, self._n_events):
+            return null
+        return None
+
+    def _weigh(self, fit: Fit, null: float) -> InfluenceTest:
+        return weigh_influence(
+            fit.value - null, fit.excitation, count_pairs(self.data), self._pruned
+        )
+
+
+_LACKS = {
+    "popularity": "there is only one cascade",
+    "age": "the cascades have too few events after their first",
+    "cycle": "the times have no unit and show no period, or they span too few days; declare unit",
+    "covariates": "the events have no calendar that varies within their windows",
+}
+
+
+def _without(part: str, fit: Fit) -> Baseline:
+    """The baseline without a part, at rates that give as many events."""
+    simpler = fit.at.with_baseline(fit.at.baseline.without(part))
+    with_it = fit.objective.evaluate(fit.at)
+    data = fit.objective.data
+    found = PartsObjective(data, simpler).evaluate(simpler)
+    popularity = 1.0 if part == "popularity" else with_it.popularity
+    ratio = (
+        data.weights
+        @ (with_it.popularity * with_it.expected)
+        / (data.weights @ (popularity * found.expected))
+    )
+    return replace(simpler.baseline, rates=simpler.baseline.rates * ratio)
+
+
+def _with_leaders(old: Excitation, decay: float, sender: Floats, receiver: Floats) -> Excitation:
+    """With a new scale, on which these senders reach these receivers."""
+    if not old.rank:
+        old = old.with_factors(0 * sender, receiver)
+    before = old.offspring().sum(axis=1)
+    wide = old.with_delays().with_scales(np.array([decay]), 0.0)
+    new = sender / (before + sender + 1e-300)
+    mix, receivers = wide.mix * (1 - new[:, None]), wide.receiver.copy()
+    mix[:, -1], receivers[:, :, -1] = new, receiver[:, None]
+    return replace(
+        wide, mix=mix, sender=wide.sender + sender[:, None] / old.rank, receiver=receivers
+    )
