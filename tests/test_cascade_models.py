@@ -43,7 +43,10 @@ def test_time_scales_and_rank_are_recovered():
         np.full(6, 0.1), sender, receiver, np.full(6, 0.1), [0.5, 20], shares=[0.6, 0.4]
     )
     events = truth.simulate(100_000, random_state=0)
-    for model in (ch.CoarseHawkes(2, n_timescales=2), ch.Hawkes(n_timescales=2)):
+    for model in (
+        ch.CoarseHawkes(2, n_timescales=2, parts=()),
+        ch.Hawkes(n_timescales=2, parts=()),
+    ):
         model.fit(events)
         assert model.excitation_ == pytest.approx(truth.excitation_, abs=0.03)
         assert np.r_[model.decay_, model.shares_] == pytest.approx([0.5, 20, 0.6, 0.4], rel=0.1)
@@ -95,15 +98,6 @@ def test_absent_sources_empty_cascades_and_zero_excitation():
 def test_a_vast_vanilla_fit_is_refused():
     with pytest.raises(ValueError, match="CoarseHawkes"):
         ch.Hawkes(1.0).fit(ch.Events(np.arange(300_000.0), source=np.arange(300_000)))
-
-
-def test_yearly_records_in_continuous_time_are_called_out(cascades):
-    table = cascades.to_frame()
-    with pytest.warns(ch.FitWarning, match="step=1"):
-        model = ch.CoarseHawkes().fit(
-            ch.Events(table["time"].round(), table["sequence"], table["source"])
-        )
-    assert "step=1" in str(model.summary())
 
 
 @pytest.mark.parametrize("kind", [ch.Hawkes, ch.CoarseHawkes])

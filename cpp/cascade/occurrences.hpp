@@ -72,8 +72,10 @@ struct Bin {
 // It has the layout of an excitation on one time scale.
 class SameBin {
  public:
-  explicit SameBin(const Excitation& e)
-      : at{e.at.n_sources, e.at.rank * e.at.n_scales, e.at.n_pairs, 1, 1}, values_(at.size()) {
+  SameBin(const Excitation& e, bool own_is_gated)
+      : at{e.at.n_sources, e.at.rank * e.at.n_scales, e.at.n_pairs, 1, 1},
+        own_is_gated_(own_is_gated),
+        values_(at.size()) {
     for_each_entry(e.at, [&](Index entry, Index of, int p, bool shared) {
       values_[entry] += e[of] * (shared ? e.same_bin(p) : 1);
     });
@@ -100,7 +102,8 @@ class SameBin {
   double receiver(const Occurrence& one, Index k) const {
     return one.gate * values_[at.receiver(one.source, k)];
   }
-  double own(const Occurrence& one) const { return values_[at.own(one.source)]; }
+  double own_gate(const Occurrence& one) const { return own_is_gated_ ? one.gate : 1; }
+  double own(const Occurrence& one) const { return own_gate(one) * values_[at.own(one.source)]; }
   double pair(const Bin& bin, const TiedPair& tied) const {
     return bin.occurrences[tied.to].gate * values_[at.pair(tied.pair)];
   }
@@ -135,7 +138,7 @@ class SameBin {
         slopes[at.sender(one.source, k)] += pull * one.count * (kSquares ? one.count : 1);
     }
     for (const Occurrence& one : bin.occurrences)
-      slopes[at.own(one.source)] += term(one, one.count);
+      slopes[at.own(one.source)] += term(one, own_gate(one) * one.count);
     for (const TiedPair& tied : bin.pairs) {
       const Occurrence& target = bin.occurrences[tied.to];
       slopes[at.pair(tied.pair)] += term(target, target.gate * bin.occurrences[tied.from].count);
@@ -149,6 +152,7 @@ class SameBin {
     return total;
   }
 
+  bool own_is_gated_;
   std::vector<double> values_;
 };
 
@@ -181,7 +185,7 @@ class Determinant {
         slopes[a_.at.sender(one.source, k)] -= scale * sum(weight * by_sender);
         slopes[a_.at.receiver(one.source, k)] -= scale * one.gate * sum(weight * by_receiver);
       }
-      slopes[a_.at.own(one.source)] -= scale * sum(weight * by_pivot);
+      slopes[a_.at.own(one.source)] -= scale * a_.own_gate(one) * sum(weight * by_pivot);
       const Vec by_rate = weight * (by_pivot / one.count - 1.0 / rate(one, z));
       one.by_excited += sum(by_rate), one.by_baseline += sum(by_rate * z);
     }

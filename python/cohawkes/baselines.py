@@ -13,7 +13,10 @@ import numpy as np
 import pandas as pd
 
 from ._options import MAX_GROUPS, check_count, check_number
-from ._types import Floats
+from ._types import Floats, Labels
+from .cascades.errors import error_table
+from .cascades.fit import NO_EXCITATION, fit_without_excitation
+from .cascades.process import CascadeProcess
 from .data.events import Events
 from .estimator.model import Model
 from .estimator.summary import FitReport
@@ -113,11 +116,12 @@ class TwoStep(Harmless):
         return replace(super()._recipe(), joint=False)
 
 
-class GammaPoisson(Model[GammaRates]):
+class GammaPoisson(Model[GammaRates | CascadeProcess]):
     """Each subject is a Poisson process, with a rate drawn from a gamma distribution.
 
     Pooled, such sequences look contagious though they are not: hold every claim of excitation
-    against this model.
+    against this model. With sources it is the cascade model without any excitation: each source
+    has a rate, with whichever of popularity, age, the cycle, the calendar and `once` the data support.
 
     Examples
     --------
@@ -139,7 +143,7 @@ class GammaPoisson(Model[GammaRates]):
         Parameters
         ----------
         events : Events
-            Sequences without sources.
+            Sequences in continuous time, or any cascades.
         graph, checkpoint : optional
             Ignored: this model takes no graph, and its fit takes a moment.
 
@@ -148,7 +152,9 @@ class GammaPoisson(Model[GammaRates]):
         GammaPoisson
             This model, fitted.
         """
-        self._check_fit_events(events, univariate=True)
+        self._check_fit_events(events, univariate=getattr(events, "sources", None) is None)
+        if events.sources is not None:
+            return self._finish_fit(events, *fit_without_excitation(events))
         process, optimum = fit_gamma_rates(events.packed, self._TOLERANCE, 200)
         flags = ("shape (the rates do not differ)",) if process.shape > 0.01 * LARGEST_SHAPE else ()
         report = FitReport.of(
@@ -157,14 +163,23 @@ class GammaPoisson(Model[GammaRates]):
         return self._finish_fit(events, process, report)
 
     @property
-    def baseline_(self) -> float:
-        """The mean rate."""
-        return self.process_.shape / self.process_.exposure
+    def sources_(self) -> Labels | None:
+        """The order of the rates, if there are sources."""
+        return self.process_.source_labels()
+
+    @property
+    def baseline_(self) -> Any:
+        """The mean rate; with sources, that of each."""
+        if isinstance(process := self.process_, CascadeProcess):
+            return process.general.baseline.rates.copy()
+        return process.shape / process.exposure
 
     @property
     def shape_(self) -> float:
         """The gamma distribution's shape: 1 over the squared coefficient of variation."""
-        return self.process_.shape
+        if isinstance(process := self.process_, CascadeProcess):
+            return float(process.general.baseline.shape.min(initial=np.inf))
+        return process.shape
 
     @property
     def excitation_(self) -> float:
@@ -189,7 +204,10 @@ class GammaPoisson(Model[GammaRates]):
         DataFrame
             parameter, estimate, standard_error. At a boundary the shape's error is NaN.
         """
-        own, at = self._prepare(events)[1], np.array([self.baseline_, self.shape_])
+        process, own, _ = self._prepare(events)
+        if isinstance(process, CascadeProcess):
+            return error_table(NO_EXCITATION, process, own)
+        at = np.array([self.baseline_, self.shape_])
 
         def value(change: Floats) -> float:
             rate, shape = at * np.exp(change)
@@ -207,6 +225,9 @@ class GammaPoisson(Model[GammaRates]):
         )
 
     def _parameter_table(self) -> pd.DataFrame:
+        if self.sources_ is not None:
+            index = pd.Index(self.sources_, name="source", tupleize_cols=False)
+            return pd.DataFrame({"baseline": self.baseline_}, index)
         return pd.DataFrame(
             {"baseline": self.baseline_, "shape": self.shape_}, np.array(["estimate"])
         )

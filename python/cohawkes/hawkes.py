@@ -35,14 +35,17 @@ class Hawkes(CascadeEstimator):
         baseline[v] + sum over earlier events at u of excitation[u, v] * decay * exp(-decay * age),
 
     so an excitation is an expected number of direct offspring. With exposure, the baseline is
-    multiplied by the source's size, and an inactive source is gated.
+    multiplied by the source's size, and an inactive source is gated. Parts add other explanations
+    of the events, such as a cascade's popularity or the time of day.
 
     Parameters
     ----------
     decay : number or list, optional
         Fixed decays; None learns them.
-    n_timescales : int
-        The number of decays to learn. With sources, all pairs mix them in the same `shares_`.
+    n_timescales : int, optional
+        The number of decays to learn. By default the part `timescales` chooses it.
+    parts : "auto" or list of names
+        "auto" keeps the parts that the data support, a list names them, and () is the plain model.
     gate : {"all", "cross"}
         Whether an inactive source is silent, or only deaf to other sources.
     l1, l2 : float
@@ -53,8 +56,16 @@ class Hawkes(CascadeEstimator):
     tol : float
         The fit stops once less than this is left to gain, in nats per event.
     max_iter : int
+        The most iterations of each stage of the fit.
     progress : bool, optional
         By default a long fit shows progress in a terminal or notebook.
+
+    Examples
+    --------
+    >>> import cohawkes as ch
+    >>> events = ch.Hawkes.from_params(0.5, 0.6, 2.0).simulate(5000, random_state=0)
+    >>> round(ch.Hawkes().fit(events).excitation_, 1)
+    0.6
     """
 
     def __init__(
@@ -68,7 +79,7 @@ class Hawkes(CascadeEstimator):
         l2: float = 0.0,
         mask: Any = None,
         tol: float = 1e-10,
-        max_iter: int = 500,
+        max_iter: int = 2000,
         progress: bool | None = None,
     ) -> None:
         self.decay = decay
@@ -95,9 +106,25 @@ class Hawkes(CascadeEstimator):
     ) -> Self:
         """A model with known parameters.
 
-        Univariate if `baseline` is a number; `excitation` then has one entry for each decay.
-        Otherwise it is a matrix, `sources` labels its rows (0, 1, ... by default), and `shares`
-        splits the offspring among several decays (evenly by default).
+        Parameters
+        ----------
+        baseline : number or (sources,) array
+            A number gives a model without sources.
+        excitation : number, list or (sources, sources) array
+            Without sources, one for each decay; with them, from row to column.
+        decay : number or list
+            One for each time scale.
+        sources : column, optional
+            The labels of the rows; 0, 1, ... by default.
+        shares : list, optional
+            With sources, how the offspring split among the decays; evenly by default.
+        gate : {"all", "cross"}
+            Whether an inactive source is silent, or only deaf to other sources.
+
+        Returns
+        -------
+        Hawkes
+            A plain model that scores, forecasts and simulates without a fit.
         """
         model = cls(decay, gate=gate)
         decays = known_decays(decay)

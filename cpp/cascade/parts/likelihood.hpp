@@ -131,7 +131,7 @@ class PartsLikelihood {
   std::vector<double> evaluate(const BaselineRates& rates, Popularities prior,
                                const Excitation& e) {
     std::optional<SameBin> same_bin;
-    if (e.reaches_own_bin()) same_bin.emplace(e);
+    if (e.reaches_own_bin()) same_bin.emplace(e, own_is_gated());
     const Model model{rates, prior, e, same_bin ? &*same_bin : nullptr, kernel_lanes(e), layout(e)};
     std::vector<double> out(model.at.same_bin + (same_bin ? same_bin->at.size() : 0));
     integrals.set(rates);
@@ -183,7 +183,7 @@ class PartsLikelihood {
       for (int q = 0; q < n; ++q) alone.values[e.at.same_bin() + q] *= q == p;
       std::vector<Occurrence> copies = stops.occurrences;
       for (Occurrence& one : copies) one.excited = 0;
-      const SameBin same_bin(alone);
+      const SameBin same_bin(alone, own_is_gated());
       for (Bin bin : stops.bins) {
         bin.occurrences = {&copies[bin.occurrences.data() - stops.occurrences.data()],
                            bin.occurrences.size()};

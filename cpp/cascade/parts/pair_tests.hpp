@@ -79,7 +79,7 @@ class PairTests {
   // An event in the target's own bin may be its parent only if it is not its descendant. The
   // likelihood is linear in a target's column of A, and these weights are its coefficients.
   void weigh_ties() {
-    const SameBin a(e_);
+    const SameBin a(e_, fit_.own_is_gated());
     parents_.resize(stops_.bins.size());
     parallel_ranges(std::ssize(parents_), 256, [&](Index from, Index to) {
       for (Index b = from; b < to; ++b) {

@@ -27,7 +27,7 @@ struct CascadeIntensity {
   std::vector<double> background = {};              // by segment
 
   void prepare() {
-    if (excitation.reaches_own_bin()) same_bin.emplace(excitation);
+    if (excitation.reaches_own_bin()) same_bin.emplace(excitation, own_is_gated());
     for (int p = 0; p < n_scales(); ++p)
       receivers.push_back(excitation.active_receivers(data.timeline, p));
     background = data.timeline.sum_by_segment(

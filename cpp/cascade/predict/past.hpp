@@ -116,7 +116,7 @@ inline void rescale_gaps(const CascadeIntensity& model, double since, std::uint6
                          double* gap, double* tail) {
   const bool binned = model.data.lag > 0;
   for_each_cascade(model, [&](CascadeState& state, Index i) {
-    Random random(seed, i);
+    Random random(~seed, i);  // not the numbers of a simulation with this seed
     BinPlaces bin;
     double left = 0;
     // Counts in bins are Poisson only given the popularity, so that is drawn from its posterior.

@@ -25,14 +25,19 @@ class CoarseHawkes(CascadeEstimator):
     Parameters
     ----------
     rank : int
+        The number of columns of `sender_` and `receiver_`.
     decay : number or list, optional
-        Fixed decays; None learns `n_timescales` of them.
+        Fixed decays; None learns them.
     gate : {"all", "cross"}
         Whether an inactive source is silent, or only loses the sender-receiver term.
+    n_timescales : int, optional
+        The number of decays to learn. By default the part `timescales` chooses it.
+    parts : "auto" or list of names
+        "auto" keeps the parts that the data support, a list names them, and () is the plain model.
     l1, l2 : float
         Subtracts `l1 * sum(excitation) + l2 / 2 * sum(excitation ** 2)` from the log-likelihood.
     n_restarts : int
-        Random starts to try besides the one built from the data.
+        Random starts of the plain model to try besides the one built from the data.
     n_jobs : int, optional
         joblib's, for those restarts.
     random_state : int, optional
@@ -40,8 +45,19 @@ class CoarseHawkes(CascadeEstimator):
     tol : float
         The fit stops once less than this is left to gain, in nats per event.
     max_iter : int
+        The most iterations of each stage of the fit.
     progress : bool, optional
         By default a long fit shows progress in a terminal or notebook.
+
+    Examples
+    --------
+    >>> import cohawkes as ch
+    >>> truth = ch.CoarseHawkes.from_params(
+    ...     [0.2] * 3, [0.8, 0.2, 0.2], [0.3] * 3, [0.1] * 3, 2.0, sources=["wire", "daily", "blog"]
+    ... )
+    >>> events = truth.simulate(20, 200, random_state=0)
+    >>> ch.CoarseHawkes().fit(events).ranking().index[0]
+    'wire'
     """
 
     def __init__(
@@ -88,10 +104,29 @@ class CoarseHawkes(CascadeEstimator):
         shares: Sequence[float] | None = None,
         gate: str = "all",
     ) -> Self:
-        """A model with known parameters; `self_excitation` is the whole diagonal.
+        """A model with known parameters.
 
-        `sender` and `receiver` have shape (sources,) or (sources, rank). The other arguments are
-        as in `Hawkes.from_params`.
+        Parameters
+        ----------
+        baseline : (sources,) array
+            The rates of spontaneous events.
+        sender, receiver : (sources,) or (sources, rank) arrays
+            The factors of the excitation between sources.
+        self_excitation : (sources,) array
+            The whole diagonal of the excitation.
+        decay : number or list
+            One for each time scale.
+        sources : column, optional
+            The labels of the rows; 0, 1, ... by default.
+        shares : list, optional
+            How the offspring split among the decays; evenly by default.
+        gate : {"all", "cross"}
+            Whether an inactive source is silent, or only loses the sender-receiver term.
+
+        Returns
+        -------
+        CoarseHawkes
+            A plain model that scores, forecasts and simulates without a fit.
         """
         rates, diagonal = (
             check_values("baseline", baseline),

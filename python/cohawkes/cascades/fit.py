@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import backend
+from .._options import check_memory
 from .._types import Floats
 from ..data.events import Events
 from ..estimator.summary import FitReport
@@ -35,12 +37,15 @@ Result = tuple[CascadeProcess, FitReport]
 _LEAST_TIES = 0.02
 # A vanilla fit with fewer events than this for each pair is pruned without being tried in full.
 _EVENTS_PER_PAIR, _FEW_SOURCES = 50, 16
+NO_EXCITATION = Settings(1, None, None, None, "all", 0.0, 0.0, LEAST_TOLERANCE, 5000, False)
 
 
 def fit_cascades(
     settings: Settings, events: Events, weights: Floats | None, checkpoint: Path | None
 ) -> Result:
     """The plain model if that is asked for or is all that the data need; else one with parts."""
+    if settings.rank is None:
+        _check_fits_in_memory(events)
     with Progress("Fitting", settings.progress) as progress:
         saved = Checkpoint(checkpoint, lambda: _identity(settings, events, weights))
         climber = Climber(settings.max_iter, progress, saved)
@@ -65,10 +70,10 @@ def fit_cascades(
 
 def fit_without_excitation(events: Events) -> Result:
     """The baseline's parts alone: the rival to every claim of influence."""
-    settings = Settings(1, None, None, None, "all", 0.0, 0.0, LEAST_TOLERANCE, 5000, False)
+    settings = NO_EXCITATION
     data = Data(settings, Axis(events, _find_tick(settings, events)), events.sources, None)
     search = Search(data, Climber(settings.max_iter), None, _adopts_once(settings, events))
-    process, report = _result(search, search.finish(search.rival()))
+    process, report = _result(search, search.without_excitation())
     return replace(process, influence_test=None), report
 
 
@@ -83,7 +88,9 @@ def _try_plain(
     )
     penalised = settings.l1 or settings.l2
     prune = test.pvalue >= INFLUENCE_LEVEL and len(at.own) > 1
-    prune = prune or (settings.rank is None and not penalised and has_noisy_pairs(cascades, at))
+    prune = prune or (
+        settings.rank is None and not penalised and has_noisy_pairs(settings, cascades, at)
+    )
     return (process, report), prune, not prune and not needs_parts(settings, events, at)
 
 
@@ -195,3 +202,18 @@ def _identity(settings: Settings, events: Events, weights: Floats | None) -> Ite
     yield from Axis(events).exposure(events.sources) or ()
     if events.calendar is not None:
         yield from events.calendar_steps()
+
+
+def _check_fits_in_memory(events: Events) -> None:
+    """A dozen matrices, and for each thread one target's events by sources."""
+    if events.sources is not None and events.source is not None:
+        m = len(events.sources)
+        busiest = events.n_events
+        if m * busiest > 1e8:
+            busiest = np.sort(np.bincount(events.source))[-backend.get_num_threads() :].sum()
+        what = f"a vanilla fit of {m:,} sources"
+        check_memory(
+            8 * m * (12 * m + int(busiest)),
+            what,
+            "use CoarseHawkes, which grows with events plus sources",
+        )

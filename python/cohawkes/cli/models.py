@@ -52,12 +52,13 @@ def with_rivals(inputs: Inputs) -> dict[str, Model[Any]]:
     model, events = new_model(inputs), inputs.events
     named: dict[str, Model[Any]] = {}
     if isinstance(model, Hawkes | CoarseHawkes) and events.sources is not None:
+        named["no excitation"] = GammaPoisson()
         if len(events.sources) <= 1000:  # the vanilla solver grows with their square
             mask = np.eye(len(events.sources), dtype=bool)
             named["self-excitation only"] = Hawkes(
-                model.decay, model.n_timescales, gate=model.gate, mask=mask
+                model.decay, model.n_timescales, parts=model.parts, gate=model.gate, mask=mask
             )
-    else:
+    elif events.sources is None:
         pooled = Hawkes(parts=model.get_params().get("parts", "auto"))
         named = {repr(one): one for one in (pooled, GammaPoisson())[: 2 - bool(events.step)]}
     named.pop(repr(model), None)

@@ -72,7 +72,7 @@ def excitation(model: CascadeEstimator, top: int = 30, *, ax: Axes | None = None
 
     ax, process = axes(ax, (6.4, 5.4)), model._cascade()
     order = np.argsort(-model.influence_, kind="stable")[:top]
-    matrix = process.parameters.take(order).matrix()
+    matrix = process.general.excitation.matrix(order)
     image = ax.imshow(matrix, cmap="Blues", norm=PowerNorm(0.5, 0, max(matrix.max(), 0.01)))
     names = [text(label, 20) for label in np.asarray(process.sources)[order]]
     ax.set_xticks(range(len(order)), names, rotation=90, fontsize="x-small")

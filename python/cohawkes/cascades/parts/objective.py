@@ -191,7 +191,9 @@ class PartsObjective:
             by_rate = data.weights @ (shapes / rate - mean)
             slopes["shape"] = np.array([rate * (by_shape.sum() + by_rate)])
             slopes["head_start"] = np.array([by_shape @ data.ties])
-        return Evaluation(value, slopes, ByScale(*by_scale), by_baseline[1], by_baseline[2], mean, expected)
+        return Evaluation(
+            value, slopes, ByScale(*by_scale), by_baseline[1], by_baseline[2], mean, expected
+        )
 
     def _pull_back_baseline(
         self, at: PartsParameters, values: dict[str, Any], by: tuple[Floats, ...], power: int

@@ -42,7 +42,7 @@ def run_tests(objective: PartsObjective, at: PartsParameters, least_gain: float)
     data, excitation = objective.data, at.excitation
     busiest = np.sort(data.counts)[-backend.get_num_threads() :].sum()
     check_memory(
-        int(8 * len(data.counts) * busiest),
+        int(8 * len(data.counts) * (len(data.counts) + busiest)),
         f"a test of the pairs of {len(data.counts):,} sources",
         "keep the busiest sources only, or use CoarseHawkes and its ranking",
     )

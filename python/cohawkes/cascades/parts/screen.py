@@ -56,11 +56,12 @@ def needs_parts(settings: Settings, events: Events, plain: PlainParameters) -> b
     return probe.new_leaders()[0] > 0.8 * price(2 * size + 1, n_events)
 
 
-def has_noisy_pairs(cascades: backend.Cascades, plain: PlainParameters) -> bool:
+def has_noisy_pairs(settings: Settings, cascades: backend.Cascades, plain: PlainParameters) -> bool:
     """A pair that is truly 0 is estimated as 0 half the time, and else as 0.8 standard errors."""
     likelihood = backend.CascadeLikelihood(cascades, plain.decay, plain.shares)
     information = likelihood.curvature(plain.factors)[1]
     at_zero = (plain.sender == 0) & (information > 1) & ~np.eye(len(plain.own), dtype=bool)
+    at_zero &= True if settings.allowed is None else settings.allowed
     noise = np.where(at_zero, 0.8 / np.sqrt(np.maximum(information, 1)), 0)
     return bool(cascades.counts @ noise.sum(axis=1) > _NOISE * cascades.counts.sum())
 

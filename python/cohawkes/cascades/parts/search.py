@@ -94,8 +94,10 @@ class Search:
         settings = self.data.settings
         self._pruned = settings.rank is None and self._may("pruning")
 
-    def rival(self) -> Fit:
-        """The best model without excitation."""
+    def without_excitation(self) -> Fit:
+        return self._finish(self._fewer_baseline_parts(self._rival()))
+
+    def _rival(self) -> Fit:
         data, settings = self.data, self.data.settings
         exposure, grid = data.cascades.exposure, data.decay_grid
         rates = data.counts / np.where(exposure > 0, exposure, np.inf) + data.least_rate
@@ -119,7 +121,7 @@ class Search:
 
     def run(self) -> Fit:
         """The chosen model; `gains` and `test` then hold the evidence."""
-        rival = self.rival()
+        rival = self._rival()
         gains_of_rival = dict(self.gains)
         fit = self._first_scale(rival)
         if fit is not None:
@@ -131,9 +133,9 @@ class Search:
         if fit is None:
             self.gains = gains_of_rival
             fit = self._fewer_baseline_parts(rival)
-        return self.finish(fit)
+        return self._finish(fit)
 
-    def finish(self, fit: Fit) -> Fit:
+    def _finish(self, fit: Fit) -> Fit:
         tolerance = max(self.data.settings.tol, LEAST_TOLERANCE) * self._n_events
         return climb_from(self.data, self.climber, fit.at, tolerance)
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ... import backend
-from ..._options import check_memory
 from ..._types import Floats, Labels
 from ...data.events import Events
 from ...data.labels import show
@@ -31,8 +30,6 @@ def fit_plain(
     settings: Settings, events: Events, weights: Floats | None, climber: Climber
 ) -> tuple[PlainParameters, FitReport, backend.Cascades]:
     """The parameters count time in the kernels' unit."""
-    if settings.rank is None:
-        _check_fits_in_memory(events)
     objective = make_objective(settings, events, events.sources, weights)
     found = PlainFitter(objective, settings.tol, climber).fit(settings, None)
     at, optimum = _best_of_restarts(found, settings, events, weights)
@@ -126,18 +123,3 @@ def _boundaries(
         if absurd or ((x[factors] >= ceiling) & (ceiling > 0)).any():
             flags.append("sender or receiver (grows without limit; set l2)")
     return tuple(flags)
-
-
-def _check_fits_in_memory(events: Events) -> None:
-    """A dozen matrices, and for each thread one target's events by sources."""
-    if events.sources is not None and events.source is not None:
-        m = len(events.sources)
-        busiest = events.n_events
-        if m * busiest > 1e8:
-            busiest = np.sort(np.bincount(events.source))[-backend.get_num_threads() :].sum()
-        what = f"a vanilla fit of {m:,} sources"
-        check_memory(
-            8 * m * (12 * m + int(busiest)),
-            what,
-            "use CoarseHawkes, which grows with events plus sources",
-        )
