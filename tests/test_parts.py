@@ -89,7 +89,7 @@ def test_scores_are_densities_of_the_past_alone(found):
     assert model.log_likelihood(events.until(cut)) + model.log_likelihood(
         events, since=cut
     ) == pytest.approx(whole, rel=1e-9)
-    assert model.ks_test(make(found[0], seed=1)).statistic < 0.06
+    assert model.ks_test(make(found[0], seed=1)).statistic < 0.04
 
 
 def test_forecasts_come_true(found):
@@ -117,7 +117,7 @@ def test_a_saved_model_is_the_same(found, tmp_path):
 def test_own_simulations_pass_the_test_of_fit(found):
     name, model, _ = found
     if name in ("inbox", "covariates", "calendar"):  # new subjects bring none of these
-        with pytest.raises(ValueError, match="target|covariates|calendar"):
+        with pytest.raises(ValueError, match=r"target|covariates|calendar"):
             model.simulate("2024-02-01", start="2024-01-01")
         return
     drawn = model.simulate("2024-02-01", 1000, start="2024-01-01", random_state=0)

@@ -73,9 +73,9 @@ def sum_over(stream: Stream, communities: Floats | None, layout: Layout, model: 
     likelihood = found["responsibility"][:, :count] / np.maximum(prior, 1e-300)
 
     def by_row(values: Floats) -> Floats:
-        return np.array([np.bincount(first_row, column, n_rows) for column in values.T]).T.reshape(
-            n_rows, -1
-        )
+        return np.array(
+            [np.bincount(first_row, column, n_rows) for column in values.T], float
+        ).T.reshape(n_rows, -1)
 
     found |= {name: found[name][:, :count] for name in _BY_COMPONENT}
     found |= {

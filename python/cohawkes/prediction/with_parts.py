@@ -52,7 +52,7 @@ class FittedParts:
             return np.zeros(events.n_sequences)
         rows = scored_rows(events.split_packed(since)[1])
         owner = np.searchsorted(events.offsets, rows, "right") - 1
-        return np.bincount(owner, cell_terms(events)[rows], events.n_sequences)
+        return np.bincount(owner, cell_terms(events)[rows], events.n_sequences).astype(float)
 
     def to_plain(self) -> Plain:
         return {

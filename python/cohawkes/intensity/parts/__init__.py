@@ -10,6 +10,22 @@ from .dropout import Dropout
 from .gap import Gap
 from .kernel import Inbox, Kernel
 
+__all__ = [
+    "NAMES",
+    "PARTS",
+    "Age",
+    "Baseline",
+    "Calendar",
+    "Covariates",
+    "Cycle",
+    "Drift",
+    "Dropout",
+    "Gap",
+    "Inbox",
+    "Kernel",
+    "Mix",
+]
+
 PARTS: tuple[type[Part], ...] = (
     Mix,
     Baseline,

@@ -28,12 +28,13 @@ class Gap(Part):
         if cls in model:
             return []
         count = int(np.clip(len(stream.gaps) // _GAPS_PER_KNOT, 4, _MOST_KNOTS))
-        quantiles = np.quantile(stream.gaps, (np.arange(count) + 0.5) / count)
         knots = [0.0]
-        for knot in quantiles:  # a narrow peak on repeated gaps would gain without bound
+        for knot in np.quantile(stream.gaps, (np.arange(count) + 0.5) / count):
+            # A narrow peak on repeated gaps would gain without bound.
             if knot > 1.02 * knots[-1] + stream.tick / 2:
                 knots.append(knot)
-        return [model.with_(cls(np.zeros(len(knots)), np.zeros(len(knots)), np.array(knots)))]
+        graded = _graded(np.array(knots), stream.tick)
+        return [model.with_(cls(np.zeros(len(graded)), np.zeros(len(graded)), graded))]
 
     def mean_pace(self) -> float:
         """Over time, up to the last knot."""
@@ -74,3 +75,12 @@ class Gap(Part):
     def table(self, model: Intensity, unit: str) -> pd.DataFrame:
         index = pd.Index(self.knots, name=f"time since the last event ({unit})")
         return pd.DataFrame({"rate over the usual": np.exp(self.logs) / self.mean_pace()}, index)
+
+
+def _graded(knots: Floats, tick: float) -> Floats:
+    """With a knot at each edge of a peak, where a long piece meets a much shorter one."""
+    widths, inner = np.maximum(np.diff(knots), tick), knots[1:-1]
+    before, after = widths[:-1], widths[1:]
+    return np.union1d(
+        knots, np.r_[(inner + before)[after > 4 * before], (inner - after)[before > 4 * after]]
+    )

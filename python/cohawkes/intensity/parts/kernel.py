@@ -70,7 +70,7 @@ class _Columns(Part):
         """With each decay that the data can show, and that is not near one of its own."""
         slowest = 1 / stream.scales.longest_window
         fastest = max(
-            min(1 / np.quantile(stream.gaps, 0.01), 4 / (stream.tick or 1e-300)), 8 * slowest
+            min(1 / float(np.quantile(stream.gaps, 0.01)), 4 / (stream.tick or 1e-300)), 8 * slowest
         )
         grid = np.geomspace(3 * slowest, fastest, min(2 + int(np.log10(fastest / slowest)), 8))
         nearest = np.abs(np.log(grid[:, None] / self.typical_decays())).min(axis=1, initial=9)
