@@ -88,7 +88,8 @@ class Selection:
         """Far enough to compare models; it gives up once the value `target` is out of reach."""
         tolerance, quiet = 0.05 + _NEGLIGIBLE / 20 * self.stream.n_scored, 0
         for step in range(_MOST_STEPS):
-            hopeless = step > 2 and ascent.point.value + 10 * ascent.gain < target
+            # The first estimates of what is left to gain are the roughest.
+            hopeless = ascent.point.value + (10 if step > 2 else 100) * ascent.gain < target
             quiet = quiet + 1 if hopeless or ascent.gain < tolerance else 0
             if quiet > (step > 0) or ascent.stalled:
                 break
@@ -154,19 +155,18 @@ class Selection:
         return wanted <= model.names() and len(model[Kernel].floor) > ("timescales" in wanted)
 
     def _best_offer(self, kind: type[Part], base: Point) -> tuple[float, Ascent[Point] | None]:
-        """The addition with the best score test, and by how much that passes half its price.
+        """The addition with the best score test, and by how much that passes the bar for a trial.
 
-        Half, since a test at a small value of the part sees only some of what a fit would gain.
+        The bar is halfway from what chance gives to the price, since a test at a small value of
+        the part sees only some of what a fit would gain.
         """
         best: tuple[float, Ascent[Point] | None] = -np.inf, None
         for model in kind.additions(base.model, self.stream):
             offer = Ascent.at(self.objective.start(model))
             promise = offer.point.sums.log_likelihood + _promise(offer) - base.sums.log_likelihood
-            best = max(
-                best,
-                (promise - self._price(offer.point, base) / 2, offer),
-                key=lambda pair: pair[0],
-            )
+            chance = (offer.point.n_parameters - base.n_parameters) / 2
+            if (margin := promise - (chance + self._price(offer.point, base)) / 2) > best[0]:
+                best = margin, offer
         return best
 
     def _accept(self, kind: type[Part], trial: Ascent[Point], best: Ascent[Point]) -> Ascent[Point]:

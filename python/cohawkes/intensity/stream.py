@@ -98,12 +98,12 @@ class Stream:
         """The positions and the stream of about `size` events, whatever the labels or the seed."""
         own = self.own
         lengths = own.stop - own.begin
-        order = np.lexsort(
-            (own.times.take(own.stop - 1, mode="clip") * (lengths > 0), own.start, lengths)
-        )
-        order = order[np.random.default_rng(0).permutation(len(order))]
-        # One long sequence gives its beginning, and leaves room for others.
-        longest = int(min(size / min(len(order), 8), 2**62))
+        last = np.where(lengths > 0, own.times.take(own.stop - 1, mode="clip"), own.start)
+        # Sorted by content first, so that the shuffle owes nothing to the labels.
+        content = last + np.e * own.start + np.pi * lengths * self.scales.longest_window
+        order = np.argsort(content)[np.random.default_rng(0).permutation(len(own))]
+        # A long sequence gives only its beginning, unless a calendar's later days must be seen.
+        longest = int(lengths.max() if self.calendar else size / min(len(order), 8))
         index = order[: 1 + np.searchsorted(np.cumsum(np.minimum(lengths[order], longest)), size)]
         sample = self.take(index)
         cut = sample.own.first + longest

@@ -57,9 +57,7 @@ class Age(Part):
             rest = replace(
                 self, logs=np.delete(self.logs, j, 1), centre=np.delete(self.centre, j, 1)
             )
-            logs = baseline.logs.copy()
-            logs[:, 0] += np.log(self.mean_factor() / rest.mean_factor())
-            level = model.with_(baseline.moved(logs))
+            level = model.with_(baseline.scaled(self.mean_factor() / rest.mean_factor()))
             found.append(level.with_(rest) if rest.logs.size else level.without(self))
         return found
 

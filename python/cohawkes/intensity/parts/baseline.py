@@ -31,6 +31,9 @@ class Baseline(Part):
         values = np.exp(self.logs)
         return values if self.spread is None else np.where(self.free(), values, self.spread)
 
+    def scaled(self, factor: Floats) -> Baseline:
+        return self.moved(self.logs + np.log(np.c_[factor, np.ones(len(factor))]))
+
     def pooled(self) -> Baseline:
         return replace(self, spread=0.0)
 

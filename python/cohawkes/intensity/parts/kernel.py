@@ -129,7 +129,12 @@ class Kernel(_Columns):
         return [model.with_(wider) for wider in (kernel.wider(stream) if room else ())]
 
     def removals(self, model: Intensity) -> list[Intensity]:
-        return [] if self.count else [model.with_(narrower) for narrower in self.narrower()]
+        simpler = [] if self.count else [model.with_(narrower) for narrower in self.narrower()]
+        if len(simpler) == 1:  # the baseline takes over the last time scale's events
+            simpler[0] = simpler[0].with_(
+                model[Baseline].scaled(1 / np.maximum(1 - self.values()[:, 0, 0], 0.1))
+            )
+        return simpler
 
     def values(self) -> Floats:
         """Where subjects differ, excitations are odds against no offspring, and total less than 1."""
