@@ -13,6 +13,8 @@ from .style import BLUE, INK, axes, plain_numbers, text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LETTER = 4.8  # the width of a letter of a label, in points
+
 
 def ranking(table: pd.DataFrame, top: int = 25, *, ax: Axes | None = None) -> Axes:
     """Influence by source, with intervals if the table has them.
@@ -101,7 +103,7 @@ def network(edges: pd.DataFrame, top: int = 40, *, ax: Axes | None = None) -> Ax
     """
     ax, links = axes(ax, (6.4, 6)), edges[edges["source"] != edges["target"]]
     shown = links.nlargest(top, "excitation")
-    ax.set(xlim=(-1.9, 1.9), ylim=(-1.9, 1.9), aspect="equal")
+    ax.set(xlim=(-1, 1), ylim=(-1, 1), aspect="equal")
     ax.set_title(
         f"The {len(shown)} strongest of {len(links):,} links"
         if len(shown) < len(links)
@@ -115,14 +117,20 @@ def network(edges: pd.DataFrame, top: int = 40, *, ax: Axes | None = None) -> Ax
     tail, head = codes.reshape(2, -1)
     angle = 2 * np.pi * np.argsort(_linked_order(len(labels), tail, head)) / len(labels)
     place, strength = np.c_[np.cos(angle), np.sin(angle)], shown["excitation"].to_numpy()
+    # Labels point outwards, and may take up to half of the radius.
+    radius = 72 * min(ax.bbox.size) / ax.figure.dpi / 2
+    names = [text(label, max(int(radius / 2 / _LETTER), 5)) for label in labels]
+    reach = 1.1 / (1 - min(_LETTER * max(map(len, names)) / radius, 0.55))
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
     for u, v, share in zip(tail, head, strength / strength.max(), strict=True):
         arrow = {"arrowstyle": "-|>", "color": BLUE, "alpha": 0.35 + 0.5 * share, "shrinkB": 4}
-        arrow |= {"linewidth": 0.5 + 2.5 * share, "connectionstyle": "arc3,rad=0.2"}
+        inwards = -0.3 * np.sign(np.sin(angle[v] - angle[u]) + 1e-9) + 0.08
+        arrow |= {"linewidth": 0.5 + 2.5 * share, "connectionstyle": f"arc3,rad={inwards}"}
         ax.annotate("", tuple(place[v]), tuple(place[u]), arrowprops=arrow)
     ax.scatter(place[:, 0], place[:, 1], s=22, color=INK, zorder=3)
-    for label, (x, y), turn in zip(labels, 1.06 * place, np.degrees(angle), strict=True):
+    for name, (x, y), turn in zip(names, 1.06 * place, np.degrees(angle), strict=True):
         side = {"ha": "left" if x >= 0 else "right", "rotation": turn + 180 * (x < 0)}
-        ax.text(x, y, text(label, 17), side, va="center", rotation_mode="anchor", fontsize=8)
+        ax.text(x, y, name, side, va="center", rotation_mode="anchor", fontsize=8)
     note = f"The widest arrow is {strength.max():.2g} events set off per event."
     ax.text(0.5, 0, note, ha="center", va="top", fontsize="small", transform=ax.transAxes)
     return ax

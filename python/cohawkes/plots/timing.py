@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -278,8 +279,8 @@ def convergence(model: Model[Any], *, ax: Axes | None = None) -> Axes:
     history, ax = model.report_.history, axes(ax)
     ax.set_title("Convergence")
     if len(history) < 3:
-        words = describe_stop(model.report_).replace(" (", "\n(")
-        ax.text(0.5, 0.5, words, ha="center", va="center", wrap=True, transform=ax.transAxes)
+        words = textwrap.fill(describe_stop(model.report_), 45)
+        ax.text(0.5, 0.5, words, ha="center", va="center", transform=ax.transAxes)
         ax.set_axis_off()
         return ax
     gap = history[-1] - history

@@ -22,7 +22,7 @@ from .periods import closing_times, is_month
 from .process import Process
 
 _CUTS = np.linspace(0.25, 0.92, 8)  # as shares of the past
-_N_PATHS = 8
+_N_PATHS = 12
 _MAX_EVENTS = 200_000  # a larger log is sampled
 _MAX_BINS = 2**14
 _EVENTS_PER_BIN = 8
