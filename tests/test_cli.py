@@ -53,6 +53,13 @@ def test_cascades_with_exposure(capsys):
     assert "with exposure" in capsys.readouterr().err
 
 
+def test_links_and_p_values(capsys):
+    assert run("fit cascades.csv --parts none --permutations 4 --links l.csv --table t.csv") == 0
+    assert pd.read_csv("l.csv")["source"][0] == f"'{HOSTILE}"
+    assert pd.read_csv("t.csv")["p_value"][0] == 0.2
+    assert "p_value" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     "options", ["log.csv", "log.csv --split last", "cascades.csv --split sequences --model hawkes"]
 )

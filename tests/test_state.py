@@ -107,7 +107,7 @@ def test_covariates_and_a_calendar_travel_with_the_state(tmp_path):
 
 def test_exposure_travels_with_the_state(coarse_truth, tmp_path):
     sizes = ch.Exposure(list("abcd"), [0] * 4, [1, 2, 3, 4])
-    later = ch.Exposure(["a"], [8], [5])
+    later = ch.Exposure(list("abcda"), [6, 6, 6, 6, 8], [1, 2, 3, 4, 5])
     log = coarse_truth.simulate(10, 30, exposure=sizes, random_state=0).to_frame()
     old = log["time"] < 6
     coarse_truth.state(events_of(log[old], start=0, exposure=sizes)).save(tmp_path / "state")

@@ -72,6 +72,12 @@ def _fit(command: argparse.ArgumentParser) -> None:
         "--checkpoint", metavar="FILE", help="save progress here, and resume from it"
     )
     _add_influence(command)
+    command.add_argument(
+        "--links", metavar="FILE", help="write the pairs of sources that the data support"
+    )
+    command.add_argument(
+        "--fdr", type=float, default=0.05, help="the share of links that may be false (0.05)"
+    )
 
 
 def _forecast(command: argparse.ArgumentParser) -> None:

@@ -31,7 +31,7 @@ def fit(options: Namespace) -> None:
     check_outputs(options)
     inputs = Inputs(options)
     model, events = new_model(inputs), inputs.events
-    _check_source_flags(inputs)
+    _check_source_flags(inputs, model)
     more = {"checkpoint": options.checkpoint} if options.checkpoint else {}
     model.fit_any(events, inputs.graph(), **more)
     path = options.output or unused_name(options.data, ".cohawkes")
@@ -47,6 +47,8 @@ def fit(options: Namespace) -> None:
         columns = [name for name in (*wanted, "null_influence", "p_value") if name in table]
         shown = without_dust(table[columns]).to_string(float_format="{:.4g}".format, max_rows=60)
         print(f"\nInfluence{', with 90% intervals' * bool(options.bootstrap)}:\n{shown}")
+    if options.links and isinstance(model, CascadeEstimator):
+        write_table(model.edges(events, options.fdr), options.links)
     if options.table:
         if table is None:
             table = model.subjects() if isinstance(model, MixtureModel) else summary
@@ -122,7 +124,7 @@ def report(options: Namespace) -> None:
     check_outputs(options)
     require_matplotlib()
     inputs = Inputs(options)
-    _check_source_flags(inputs)
+    _check_source_flags(inputs, new_model(inputs))
     events, notes = inputs.events, inputs.notes
     outlook = Outlook.of(events, options.horizon, options.every, options.level)
     model, comparison, tried = fitted_model(inputs), None, None
@@ -173,10 +175,13 @@ def demo(options: Namespace) -> None:
     print(table.to_string(float_format="{:.4f}".format))
 
 
-def _check_source_flags(inputs: Inputs) -> None:
+def _check_source_flags(inputs: Inputs, model: Model[Any]) -> None:
+    ranks = inputs.events.sources is not None and isinstance(model, CascadeEstimator)
     for name in ("bootstrap", "permutations", "links"):
-        if getattr(inputs.options, name, None) and inputs.events.sources is None:
-            raise ValueError(f"--{name} is for rankings of sources; name a --source column")
+        if getattr(inputs.options, name, None) and not ranks:
+            raise ValueError(
+                f"--{name} is for rankings of sources; name a --source column, with --model coarse or hawkes"
+            )
 
 
 def _ranking(model: Model[Any], inputs: Inputs) -> pd.DataFrame | None:

@@ -172,6 +172,15 @@ def part(model: Model[Any], name: str, *, ax: Axes | None = None) -> Axes:
     if shared and len(pieces) > 1:
         table.columns = [f"segment {piece[2]}" for piece in pieces]
     labelled = table.index.dtype.kind not in "iuf" or table.index.name in ("source", "identity")
+    if model.unit_ and table.index.name in ("age", "mean delay"):
+        table.index.name += f" ({model.unit_})"
+    if model.unit_ and shared == "typical delay":
+        shared += f" ({model.unit_})"
+    if table.index.name == "source":
+        table = table.dropna().sort_values(table.columns[0], ascending=False)
+        if len(table) > _MAX_BARS:  # evenly through the order, with both extremes
+            table = table.iloc[np.linspace(0, len(table) - 1, _MAX_BARS).astype(int)]
+            table.index.name = f"{_MAX_BARS} of the sources"
     if labelled or len(table) <= 2:
         _bars(ax, table.head(_MAX_BARS), text(shared, 60))
     else:

@@ -96,13 +96,14 @@ class Process(ABC):
         """The width of the cell that a rounded time stands for, or 0 if times are taken as exact."""
         return 0.0
 
+    @abstractmethod
     def summarise(self, events: Events) -> Floats:
         """(N, width): what each sequence's past leaves behind at its window's end.
 
         It continues from `events.memory` if that is set, and holds ages, never absolute times.
         """
-        raise ValueError("this model cannot summarise a sequence's past")
 
+    @abstractmethod
     def counts(
         self,
         events: Events,
@@ -118,28 +119,6 @@ class Process(ABC):
 
         With `n_paths=None` the process chooses how many paths to draw.
         """
-        # STOPGAP, until each process has its own: built on `forecast` and `simulate`.
-        forecast, n_paths = self.forecast, n_paths or 1000  # type: ignore[attr-defined]
-        if by_sequence and len(edges) == 1 and (by_source or self.source_labels() is None):
-            expected, bounds = forecast(events, float(edges[0]), levels, n_paths, seed)
-            return Counts(expected[:, None], bounds[:, None], None)
-        means = [forecast(events, float(edge), levels, 1, seed)[0] for edge in edges]
-        expected = np.diff(np.stack(means, axis=1), axis=1, prepend=0)
-        expected = expected if by_sequence else expected.sum(axis=0, keepdims=True)
-        expected = expected if by_source else expected.sum(axis=2, keepdims=True)
-        horizon = np.full(events.n_sequences, edges[-1])
-        paths = self.simulate(events, horizon, n_paths, seed, 200_000_000)
-        group = np.repeat(np.arange(len(paths.offsets) - 1), np.diff(paths.offsets))
-        sequence, path = np.divmod(group, n_paths)
-        period = np.searchsorted(edges[:-1] * (1 + 1e-9), paths.time - events.end[sequence])
-        source = paths.source if by_source and paths.source is not None else 0 * path
-        shape = (n_paths, *expected.shape)
-        cell = np.ravel_multi_index((path, sequence * by_sequence, period, source), shape)
-        drawn = np.bincount(cell, minlength=int(np.prod(shape))).reshape(shape)
-        if not by_sequence:
-            return Counts(expected, None, drawn[:, 0])
-        bounds = np.quantile(drawn, levels, axis=0, method="inverted_cdf")
-        return Counts(expected, np.moveaxis(bounds, 0, -1), None)
 
     def p_alive(self, events: Events) -> Floats:
         """(N,) chances that each subject has not left for good by its window's end."""

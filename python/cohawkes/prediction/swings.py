@@ -143,8 +143,8 @@ def _fit(groups: dict[tuple[int, int], list[Floats]], width: float, n_bins: int)
     from scipy.special import ndtri, stdtrit
 
     rows = []
-    for (size, _), found in groups.items():
-        misses = np.hstack(found)
+    for (size, _), group in groups.items():
+        misses = np.hstack(group)
         lead, root, actual, own = misses.mean(axis=1)
         if root > 1 and own > 0:
             # Variances from mean absolute misses, which a rare storm does not sway.

@@ -47,17 +47,37 @@ def segments(model: MixtureModel, outlook: Outlook, graph: Any) -> list[str]:
 
 
 def leaders(
-    model: CascadeEstimator, ranking: pd.DataFrame | None, edges: pd.DataFrame | None
+    model: CascadeEstimator,
+    events: Events,
+    ranking: pd.DataFrame | None,
+    edges: pd.DataFrame | None,
 ) -> list[str]:
     """The ranking of the sources, and the network."""
     ranking = model.ranking() if ranking is None else ranking
-    first = ranking.iloc[0]
-    words = "No source sets off events in the others."
-    if first["influence"] >= 0.001:
-        words = (
-            f"{ranking.index[0]} leads: each of its events is followed by "
-            f"{markup.number(first['influence'])} more in other sources. That number is a source's influence."
+    first, test = ranking.iloc[0], getattr(model, "influence_test_", None)
+    if first["influence"] < 0.001:
+        return [
+            markup.tag("h2", "Who leads whom"),
+            markup.tag("p", "Nobody: the events show no sign that one source sets off another."),
+            markup.folded("The sources", markup.table(ranking.drop(columns="rank"))),
+        ]
+    words = (
+        f"{ranking.index[0]} leads: each of its events is followed by "
+        f"{markup.number(first['influence'])} more in other sources. That number is a source's "
+        "influence."
+    )
+    if test is not None:
+        verdict = (
+            "fit the events clearly worse"
+            if test.pvalue < 0.05
+            else "fit about as well, so the ranking may be chance"
         )
+        words += f" Sources with no influence at all would {verdict} ({_p(test.pvalue)})."
+    if edges is None:
+        try:
+            edges = model.edges(events)
+        except ValueError as error:
+            words += f" The links were not tested: {error}."
     second = (
         partial(plots.excitation, model, 20) if edges is None else partial(plots.network, edges)
     )
@@ -88,9 +108,11 @@ def findings(model: Model[Any]) -> list[str]:
     for name in sorted(model.parts_, key=lambda name: (name != "cycle", name == "rounding")):
         heading, meaning = PARTS.get(name, (name, "kept"))
         lines.append(f"{heading}: {meaning}.")
+        if name in ("rounding", "once", "pruning"):  # their tables are for the analyst
+            continue
         if len(table := model.part_table(name)) > 2:
             draws.append(partial(plots.part, model, name))
-        elif name != "rounding":
+        else:
             tables.append(markup.folded(heading, markup.table(table)))
     if excited and "timescales" not in model.parts_:
         draws.append(partial(plots.kernel, model))
@@ -121,7 +143,7 @@ def checks(model: Model[Any], events: Events, comparison: pd.DataFrame | None) -
     test, summary = model.ks_test(events), model.summary()
     facts = (
         f"(Kolmogorov-Smirnov test on {test.n_residuals:,} gaps: distance {test.statistic:.3f}, "
-        f"{'p under 0.001' if test.pvalue < 0.001 else f'p = {test.pvalue:.3f}'}.)"
+        f"{_p(test.pvalue)}.)"
     )
     verdict = markup.tag(
         "p",
@@ -154,6 +176,10 @@ def checks(model: Model[Any], events: Events, comparison: pd.DataFrame | None) -
     details = [markup.items(list(summary.lines)), markup.table(summary, {"share": as_percent})]
     details.append(markup.tag("p", f"Baselines and decays are {per_unit(model.unit_)}.", "note"))
     return [*parts, markup.folded("The model and its parameters", *details)]
+
+
+def _p(value: float) -> str:
+    return "p under 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
 def _level_note(table: pd.DataFrame) -> str:

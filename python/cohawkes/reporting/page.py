@@ -101,7 +101,7 @@ def write_report(
     if isinstance(model, MixtureModel) and len(model.baseline_) > 1:
         parts += findings.segments(model, outlook, graph)
     if isinstance(model, CascadeEstimator) and model.sources_ is not None:
-        parts += findings.leaders(model, ranking, edges)
+        parts += findings.leaders(model, events, ranking, edges)
     parts += findings.findings(model) + findings.checks(model, events, comparison)
     with atomic_write(path) as file:
         file.write(markup.page(title, parts))
