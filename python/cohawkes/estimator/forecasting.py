@@ -163,6 +163,7 @@ def _sums(
     assert totals is not None
     rng, n_fitted = np.random.default_rng(question.seed), fitted.n_scored if fitted else None
     variance = shared_variance(expected[0], totals, periods, past.swings(), n_fitted)
+    groups: list[tuple[Any, Floats]] = [(totals, variance)]
     if question.arrivals:
         if periods.opening.min() < periods.opening.max():
             raise ValueError("arrivals needs windows that all end at the same time")
@@ -175,5 +176,7 @@ def _sums(
             rng,
             by_source=question.by_source,
         )
-        expected, totals = expected + new.expected, totals + new.totals.astype(np.int64)
-    return expected, bounds_of_sums(totals, variance, question.levels, rng)[None]
+        # Old sequences may swing far more than the arrival of new ones does.
+        groups.append((new.totals, np.minimum(variance, new.unsteadiness)))
+        expected = expected + new.expected
+    return expected, bounds_of_sums(groups, question.levels, rng)[None]

@@ -124,7 +124,9 @@ def network(edges: pd.DataFrame, top: int = 40, *, ax: Axes | None = None) -> Ax
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
     for u, v, share in zip(tail, head, strength / strength.max(), strict=True):
         arrow = {"arrowstyle": "-|>", "color": BLUE, "alpha": 0.35 + 0.5 * share, "shrinkB": 4}
-        inwards = -0.3 * np.sign(np.sin(angle[v] - angle[u]) + 1e-9) + 0.08
+        turn = np.sin(angle[v] - angle[u]) + 1e-9
+        bend = 0.25 / np.linalg.norm(place[v] - place[u])  # short arrows bend most, to be seen
+        inwards = -np.sign(turn) * bend * (1.3 if turn > 0 else 0.8)
         arrow |= {"linewidth": 0.5 + 2.5 * share, "connectionstyle": f"arc3,rad={inwards}"}
         ax.annotate("", tuple(place[v]), tuple(place[u]), arrowprops=arrow)
     ax.scatter(place[:, 0], place[:, 1], s=22, color=INK, zorder=3)

@@ -77,12 +77,28 @@ def legible_rate(unit: str | None) -> tuple[float, str]:
     return 1.0, per_unit(unit)
 
 
+def legible_length(length: float, unit: str) -> tuple[float, str]:
+    """The largest unit up to days of which this length is a few, and its size in `unit`."""
+    sizes = {name: size / UNITS[unit] for name, size in UNITS.items() if name != "weeks"}
+    name = next((name for name, size in sizes.items() if length >= 3 * size), "milliseconds")
+    return sizes[name], name
+
+
 def delay_axis(ax: Axes, unit: str | None) -> None:
-    """On a logarithmic x axis of lengths of time, ticks such as "1 min" and "1 week"."""
+    """An x axis of lengths of time in a unit that suits them; if logarithmic, as "1 min", "1 day"."""
+    from matplotlib.ticker import MaxNLocator
+
     plain_numbers(ax.xaxis)
-    if ax.get_xscale() != "log" or unit not in UNITS:
+    if unit not in UNITS:
         return
     (low, high), seconds = ax.get_xlim(), UNITS[unit].total_seconds()
+    if ax.get_xscale() != "log":
+        size, name = legible_length(high, unit)
+        places = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, high / size)
+        shown = [x for x in places if low <= x * size <= high]
+        ax.set_xticks([x * size for x in shown], [f"{x:,.6g}" for x in shown])
+        ax.set_xlabel(ax.get_xlabel().replace(f"({unit})", f"({name})"))
+        return
     ticks = {name: x / seconds for name, x in _LENGTHS.items() if low <= x / seconds <= high}
     if len(ticks) > 1:
         ax.set_xticks(list(ticks.values()), list(ticks), fontsize="small")

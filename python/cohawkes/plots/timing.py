@@ -21,6 +21,7 @@ from .style import (
     along_time,
     axes,
     delay_axis,
+    legible_length,
     legible_rate,
     one_sequence,
     palette,
@@ -175,7 +176,8 @@ def part(model: Model[Any], name: str, *, ax: Axes | None = None) -> Axes:
     if model.unit_ and table.index.name in ("age", "mean delay"):
         table.index.name += f" ({model.unit_})"
     if model.unit_ and shared == "typical delay":
-        shared += f" ({model.unit_})"
+        size, unit = legible_length(float(table.max(axis=None)), model.unit_)
+        table, shared = table / size, f"{shared} ({unit})"
     if table.index.name == "source":
         table = table.dropna().sort_values(table.columns[0], ascending=False)
         if len(table) > _MAX_BARS:  # evenly through the order, with both extremes
@@ -194,7 +196,10 @@ def part(model: Model[Any], name: str, *, ax: Axes | None = None) -> Axes:
 def _curves(ax: Axes, table: pd.DataFrame, what: str, unit: str | None) -> None:
     x, name = table.index.to_numpy(float), str(table.index.name)
     for colour, (column, y) in zip(palette(table.shape[1]), table.items(), strict=True):
-        ax.plot(x, y, "o-" if len(x) <= 16 else "-", ms=4, color=colour, label=text(column, 45))
+        if name.startswith("mean delay"):  # separate time scales, with nothing between them
+            ax.vlines(x, 0, y, color=colour, linewidth=1)
+        style = "o" if name.startswith("mean delay") else "o-" if len(x) <= 16 else "-"
+        ax.plot(x, y, style, ms=4, color=colour, label=text(column, 45))
     ax.set(xlabel=text(name, 60), ylabel=what)
     low, high = table.min(axis=None), table.max(axis=None)
     if low > 0 and high > 20 * table.median(axis=None):
@@ -228,6 +233,7 @@ def _bars(ax: Axes, table: pd.DataFrame, what: str) -> None:
     ax.set_yticks(rows, [text(label) for label in table.index], fontsize="small")
     ax.set(ylim=(max(len(table), 3) - 0.5, -0.5), ylabel=text(table.index.name or ""))
     ax.set_xlabel(what)
+    ax.locator_params(axis="x", nbins=4)
     plain_numbers(ax.xaxis)
 
 

@@ -10,7 +10,7 @@ from .. import backend
 from .._types import Floats, Ints
 from ..data.events import Events
 from ..data.labels import locate
-from .periods import Periods
+from .periods import MAX_PERIODS, Periods
 from .process import Process
 
 _POOL = 8192  # simulated newcomers, from whom every path draws its own
@@ -18,10 +18,14 @@ _ENOUGH_ARRIVALS = 30
 
 
 class Newcomers(NamedTuple):
-    """`expected` is (periods, M or 1) and `totals` (paths, periods, M or 1)."""
+    """`expected` is (periods, M or 1) and `totals` (paths, periods, M or 1).
+
+    `unsteadiness` is the relative variance of the arrival rate from one period to the next.
+    """
 
     expected: Floats
     totals: Floats
+    unsteadiness: float = 0.0
 
 
 def first_events(events: Events) -> Events:
@@ -57,7 +61,19 @@ def count_newcomers(
     each = rate * reach / _POOL  # how many real newcomers a simulated one stands for
     levels = rng.gamma(1 / variance, variance, n_paths)
     totals = [rng.poisson(each * level, pool.n_sequences) @ counts for level in levels]
-    return Newcomers(each * counts.sum(axis=0).reshape(shape), np.reshape(totals, (-1, *shape)))
+    return Newcomers(
+        each * counts.sum(axis=0).reshape(shape),
+        np.reshape(totals, (-1, *shape)),
+        _unsteadiness(now - arrived.start[recent], float(periods.edges[0])),
+    )
+
+
+def _unsteadiness(ages: Floats, width: float) -> float:
+    """What the recent periods' arrivals vary by beyond chance; 0 if there are too few periods."""
+    counts = np.bincount((ages[ages < MAX_PERIODS * width] / width - 1e-9).astype(int))[:-1]
+    if len(counts) < 4 or not counts.any():
+        return 0.0
+    return float(max(counts.var(ddof=1) - counts.mean(), 0) / counts.mean() ** 2)
 
 
 def _recent_rate(

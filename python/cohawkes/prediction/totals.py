@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .._types import Floats, Ints
@@ -27,18 +29,23 @@ def shared_variance(
 
 
 def bounds_of_sums(
-    totals: Floats | Ints, variance: Floats, levels: Floats, rng: np.random.Generator
+    groups: list[tuple[Any, Floats]], levels: Floats, rng: np.random.Generator
 ) -> Ints:
-    """(periods, M or 1, levels) quantiles of the paths, each scaled by a gamma factor of mean 1."""
+    """(periods, M or 1, levels) quantiles of the sum of these groups' paths.
+
+    Each group's totals are scaled by a gamma factor of mean 1 and its own variance. The factors rise
+    and fall together, and all periods share the draws, which keeps a band smooth.
+    """
     from scipy.special import ndtri
 
+    shape = groups[0][0].shape
     # With few paths, each meets several factors, so that the factor's tails are well drawn.
-    copies = int(np.clip(2e6 // totals.size, 1, -(-4000 // len(totals))))
-    count = copies * len(totals)
-    # Wilson and Hilferty's cube. All periods share the draws, which keeps a band smooth.
+    copies = int(np.clip(2e6 // np.prod(shape), 1, -(-4000 // shape[0])))
+    count = copies * shape[0]
     normal = ndtri((rng.permutation(count) + 0.5) / count).reshape(copies, -1, 1, 1)
-    variance = np.minimum(variance, 3)
-    factors = np.maximum(1 - variance / 9 + normal * np.sqrt(variance) / 3, 0) ** 3
-    scaled = np.rint(totals * factors).reshape(-1, *totals.shape[1:])
-    bounds = np.quantile(scaled, levels, axis=0, method="inverted_cdf")
-    return np.moveaxis(bounds, 0, -1).astype(np.int64)
+    scaled = np.zeros((copies, *shape))
+    for totals, variance in groups:
+        spread = np.sqrt(np.minimum(variance, 3)) / 3
+        scaled += totals * np.maximum(1 - spread**2 + normal * spread, 0) ** 3  # Wilson-Hilferty
+    bounds = np.quantile(scaled.reshape(-1, *shape[1:]), levels, axis=0, method="inverted_cdf")
+    return np.rint(np.moveaxis(bounds, 0, -1)).astype(np.int64)

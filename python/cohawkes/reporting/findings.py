@@ -62,7 +62,7 @@ def leaders(
             markup.folded("The sources", markup.table(ranking.drop(columns="rank"))),
         ]
     words = (
-        f"{ranking.index[0]} leads: each of its events is followed by "
+        f"The leader is {ranking.index[0]}: each of its events is followed by "
         f"{markup.number(first['influence'])} more in other sources. That number is a source's "
         "influence."
     )
@@ -105,16 +105,18 @@ def findings(model: Model[Any]) -> list[str]:
     lines, draws, tables = [], list[markup.Draw](), []
     masses, _ = kernels_of(model)
     excited = masses.max() > 1e-3 and model.branching_ratio_ > 1e-3
+    # Without sources, the plot of the time scales is the kernel's running sum, and stands for it.
+    cumulative = "timescales" in model.parts_ and model.process_.source_labels() is None
     for name in sorted(model.parts_, key=lambda name: (name != "cycle", name == "rounding")):
         heading, meaning = PARTS.get(name, (name, "kept"))
         lines.append(f"{heading}: {meaning}.")
-        if name in ("rounding", "once", "pruning"):  # their tables are for the analyst
+        if name in ("rounding", "once", "pruning") or (name == "timescales" and not cumulative):
             continue
         if len(table := model.part_table(name)) > 2:
             draws.append(partial(plots.part, model, name))
         else:
             tables.append(markup.folded(heading, markup.table(table)))
-    if excited and "timescales" not in model.parts_:
+    if excited and not cumulative:
         draws.append(partial(plots.kernel, model))
     if not excited:
         lines.append("No sign that one event sets off others.")
