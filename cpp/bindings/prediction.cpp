@@ -183,9 +183,9 @@ py::array log_likelihoods(const HeldStreams& self, Arg since_in) {
 py::tuple event_terms(const HeldStreams& self, Arg since_in) {
   const Numbers since("since", since_in);
   std::vector<Index> rows(self.size() + 1);
-  std::transform_inclusive_scan(self.own.view.windows.begin(), self.own.view.windows.end(),
-                                rows.begin() + 1, std::plus(),
-                                [](const Window& w) { return w.n_scored(); });
+  for (Index i = 0; i < self.size(); ++i) {
+    rows[i + 1] = rows[i] + self.own.view.windows[i].n_scored();
+  }
   const Index n = rows.back();
   Output<> terms({3, n}), tail({self.size()});
   std::fill_n(terms.data, 3 * n, NAN);
