@@ -67,8 +67,9 @@ class Harmless(MixtureModel):
     n_points : int
         Under "bayes", the points that stand for each subject's posterior. More are slower and
         more accurate.
-    tol : float
-        The fit stops once a step would gain less than this, in nats per event.
+    tol : float, optional
+        The fit stops once a further step would gain less than this, in nats per event: by default
+        1e-5, and 1e-6 with ``parts=()``.
     max_iter : int
         It also stops after this many steps, with a warning.
     progress : bool, optional
@@ -104,7 +105,7 @@ class Harmless(MixtureModel):
         alpha: float = 0.1,
         degree_corrected: bool = True,
         n_points: int = 64,
-        tol: float = 1e-6,
+        tol: float | None = None,
         max_iter: int = 1000,
         progress: bool | None = None,
     ) -> None:
@@ -152,6 +153,7 @@ class Harmless(MixtureModel):
         fixed, count = check_timescales(
             self.decay, 1 if self.n_timescales is None else self.n_timescales
         )
+        parts = check_parts(self.parts, NAMES)
         # With parts a gradient step is taken at every event, which is a gamma belief's update.
         spreads = {"bayes": None, "none": 0.0}
         return Recipe(
@@ -159,7 +161,7 @@ class Harmless(MixtureModel):
             fixed,
             count,
             n_identities=n_identities,
-            parts=check_parts(self.parts, NAMES),
+            parts=parts,
             parts_spread=spreads.get(self.adaptation, self.eta * steps),
             fixed_timescales=None if self.decay is None and self.n_timescales is None else count,
             n_communities=n_communities,
@@ -168,7 +170,9 @@ class Harmless(MixtureModel):
             alpha=check_number("alpha", self.alpha, positive=True),
             degree_corrected=bool(self.degree_corrected),
             batch_size=self.batch_size,
-            tol=check_number("tol", self.tol),
+            tol=(1e-6 if parts == () else 1e-5)
+            if self.tol is None
+            else check_number("tol", self.tol),
             max_iter=check_count("max_iter", self.max_iter),
             random_state=self.random_state,
             progress=self.progress,

@@ -150,9 +150,8 @@ def fit_with_parts(
         process, subjects=replace(process.subjects, parameters=process.describe(events)[1])
     )
     gains = {name: gain * stream.n_scored for name, gain in step.state.gains.items()}
-    return process, replace(
-        report, gains=gains, notes=notes, log_likelihood=process.total_log_likelihood(events, None)
-    )
+    value = report.log_likelihood + fitted.cell_sums(events, None).sum()
+    return process, replace(report, gains=gains, notes=notes, log_likelihood=float(value))
 
 
 def _choose(loop: Alternation, index: Ints, sample: Stream, progress: Progress) -> PartsState:

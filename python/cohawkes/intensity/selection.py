@@ -17,7 +17,7 @@ from .rounding import Grid, find_grid
 from .stream import Stream
 
 # Parts are chosen on about this many events.
-SAMPLE = 80_000
+SAMPLE = 60_000
 # In nats per event: a part that gains less is not worth its time or its explanation.
 _NEGLIGIBLE = 2e-4
 # In nats: no fit with parts needs to come closer than this to its optimum.

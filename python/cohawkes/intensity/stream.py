@@ -104,7 +104,8 @@ class Stream:
         order = np.argsort(content)[np.random.default_rng(0).permutation(len(own))]
         # A long sequence gives only its beginning, unless a calendar's later days must be seen.
         longest = int(lengths.max() if self.calendar else size / min(len(order), 8))
-        index = order[: 1 + np.searchsorted(np.cumsum(np.minimum(lengths[order], longest)), size)]
+        cost = np.minimum(lengths, longest) * (1 + (self.received is not None) / 2)
+        index = order[: 1 + np.searchsorted(np.cumsum(cost[order]), size)]
         sample = self.take(index)
         cut = sample.own.first + longest
         at = np.where(cut < sample.own.stop, own.times.take(cut, mode="clip"), np.inf)

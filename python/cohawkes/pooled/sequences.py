@@ -59,7 +59,7 @@ def fit_sequences(
     stream = Stream.of(events, grid, weights=weights).with_suspects()
     usual = stream if stream.suspects is None else stream.take(np.flatnonzero(~stream.suspects))
     plain = fit_plain(usual.own, weights=usual.weights)
-    sample = stream.sample(SAMPLE / 3)[1]
+    sample = stream.sample(SAMPLE / 2)[1]
     share = sample.n_scored / stream.n_scored
     selection = Selection(
         Objective.of(sample, None, (penalty[0] * share, penalty[1] * share)), sample, named
