@@ -54,7 +54,7 @@ class State {
   // Stands at the end of sequence i's window, having learnt from it.
   void open_at_end(Index i) {
     open(i);
-    advance(window().stop, window().end);
+    advance(window().stop, std::nextafter(window().end, kInfinity));  // mail at the very end too
     move_to(window().end);
   }
 
