@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .io.reading import read_graph as read_graph
     from .loading import load as load
     from .reporting.page import write_report as write_report
+    from .sharding.events import ShardedEvents as ShardedEvents
 
 # Imported on first use, so that `import cohawkes.backend` does not load pandas or SciPy.
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "read_events": "io.reading",
     "read_exposure": "io.reading",
     "read_graph": "io.reading",
+    "ShardedEvents": "sharding.events",
     "write_report": "reporting.page",
 }
 _SUBMODULES = ("backend", "baselines", "datasets", "evaluation", "plots")

@@ -12,6 +12,7 @@ import pandas as pd
 from .._options import check_count, check_memory, check_number, check_values
 from .._types import Column, Duration, Floats, Labels, Seed
 from ..data.events import Events
+from ..estimator.matching import also_remote
 from ..estimator.model import Model
 from ..estimator.summary import FitReport
 from ..optimize.runtime import single_threaded_blas
@@ -35,6 +36,7 @@ class CascadeEstimator(Model[Process]):
     @abstractmethod
     def _settings(self, sources: Labels | None) -> Settings: ...
 
+    @also_remote
     def fit(
         self,
         events: Events,

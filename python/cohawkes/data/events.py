@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from .labels import as_column, locate, show
 from .log import Log, Runs, positions
 
 _GRID_TOLERANCE = 1e-6
-_BY_SEQUENCE = ("sequences", "start", "end", "opens_at_first", "closes_at_last", "memory")
+_BYTES_PER_LABEL = 72  # of a short Python string
+BY_SEQUENCE = ("sequences", "start", "end", "opens_at_first", "closes_at_last", "memory")
 _TABLES = ("covariates", "calendar")
 
 
@@ -25,7 +26,7 @@ class Events:
     """Who did what when: sequences of events, sorted, each with its window of observation.
 
     Columns may be lists, or NumPy, pandas, Polars or Arrow columns, with rows in any order.
-    The result is read-only.
+    The result is read-only. Columns of a Dask DataFrame give `ShardedEvents`.
 
     Parameters
     ----------
@@ -166,6 +167,14 @@ class Events:
         self._check_rows(log)
         if (over := self.end < self.start).any():  # their last event came before the start
             self._set(**vars(self.take(np.flatnonzero(~over))))
+
+    @wraps(__init__)  # for the signature
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        if any(hasattr(value, "__dask_graph__") for value in (*args, *options.values())):
+            from ..sharding.events import ShardedEvents
+
+            return ShardedEvents(*args, **options)
+        return super().__new__(cls)
 
     @classmethod
     def blank(
@@ -424,7 +433,7 @@ class Events:
         rows, offsets = Runs(self.time, self.offsets).rows(index, stop)
         fields = vars(self)
         return self.replace(
-            **{name: fields[name][index] for name in _BY_SEQUENCE if fields[name] is not None},
+            **{name: fields[name][index] for name in BY_SEQUENCE if fields[name] is not None},
             time=self.time[rows],
             offsets=offsets,
             source=None if self.source is None else self.source[rows],
@@ -520,7 +529,8 @@ class Events:
 
     def __sizeof__(self) -> int:
         values = (*vars(self).values(), *(self.received or ()))
-        return sum(value.nbytes for value in values if isinstance(value, np.ndarray))
+        text = _BYTES_PER_LABEL * self.n_sequences * (self.sequences.dtype == object)
+        return text + sum(value.nbytes for value in values if isinstance(value, np.ndarray))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "packed"}

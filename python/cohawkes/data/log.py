@@ -65,7 +65,12 @@ class Log:
     """
 
     def __init__(
-        self, columns: dict[str, Column], start: Time, end: Time, unit: str | None, binned: bool
+        self,
+        columns: dict[str, Column],
+        start: Time,
+        end: Time,
+        unit: Clock | str | None,
+        binned: bool,
     ) -> None:
         given = {name: column for name, column in columns.items() if column is not None}
         rows = {name: as_column(name, column) for name, column in given.items()}
@@ -76,7 +81,10 @@ class Log:
         if not len(time) and (end is None or is_word(end, "last") or is_word(start, "first")):
             raise ValueError("time holds no events; an empty sequence needs a start and an end")
         sample = time if len(time) else list(dict(end).values()) if _is_mapping(end) else [end]
-        self.clock = Clock.of("time", sample, unit, binned=binned)
+        # The shards of one log are handed its clock.
+        self.clock = (
+            unit if isinstance(unit, Clock) else Clock.of("time", sample, unit, binned=binned)
+        )
         self.time = self.clock.to_floats("time", time)
         _refuse_strays(self.time, self.clock, early=is_word(start, "first"), late=end is None)
         self.count = _counts(rows["count"]) if "count" in rows else None

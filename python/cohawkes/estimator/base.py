@@ -7,6 +7,7 @@ import inspect
 import os
 import warnings
 from abc import ABC, abstractmethod
+from traceback import walk_stack
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -283,13 +284,13 @@ class Estimator(ABC, Generic[P]):
         if not (events.packed.end > events.packed.start).any():
             raise ValueError("every window of events has length 0; pass a later end")
 
-    def _finish_fit(self, events: Events, process: P, report: FitReport) -> Self:
+    def _finish_fit(self, events: Events | TrainingData, process: P, report: FitReport) -> Self:
         """Keep a fit's result. Nothing is changed before this, so a failed fit loses nothing."""
-        training = TrainingData.of(events)
+        training = events if isinstance(events, TrainingData) else TrainingData.of(events)
         self._process, self._report, self._training = process, report, training
         if not self._quiet:
             for complaint in self._complaints():
-                warnings.warn(complaint, FitWarning, stacklevel=3)
+                warnings.warn(complaint, FitWarning, stacklevel=_depth())
         return self
 
     def _complaints(self) -> list[str]:
@@ -308,6 +309,12 @@ class Estimator(ABC, Generic[P]):
             )
         price = np.log(self._training.n_scored) if bayesian else 2
         return float(price * report.n_parameters - 2 * report.log_likelihood)
+
+
+def _depth() -> int:
+    """The stack level of the first caller outside this package."""
+    names = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe()))
+    return next((j for j, name in enumerate(names) if not name.startswith("cohawkes.")), 1)
 
 
 def _make_read_only(value: Any) -> None:

@@ -72,6 +72,9 @@ class Past:
     tick: float
     swings: Callable[[], Swings]
     arrived: Callable[[], Events]
+    # Where the events are a sample: `count_sums` of the whole log, and how much larger that is.
+    whole: Callable[[], tuple[Floats, Ints]] | None = None
+    scale: float = 1.0
 
 
 def check_by(by: str | Sequence[str] | None, *, has_sources: bool) -> tuple[str, ...]:
@@ -151,6 +154,15 @@ def _counts(
     )
 
 
+def count_sums(
+    process: Process, events: Events, periods: Periods, question: Question
+) -> tuple[Floats, Ints]:
+    """The expected counts and the simulated ones, summed over the sequences."""
+    expected, _, totals = _counts(process, events, periods, question, by_sequence=False)
+    assert totals is not None
+    return expected, totals
+
+
 def _sums(
     process: Process,
     events: Events,
@@ -159,8 +171,9 @@ def _sums(
     past: Past,
     fitted: TrainingData | None,
 ) -> tuple[Floats, Ints]:
-    expected, _, totals = _counts(process, events, periods, question, by_sequence=False)
-    assert totals is not None
+    expected, totals = (
+        past.whole() if past.whole else count_sums(process, events, periods, question)
+    )
     rng, n_fitted = np.random.default_rng(question.seed), fitted.n_scored if fitted else None
     variance = shared_variance(expected[0], totals, periods, past.swings(), n_fitted)
     groups: list[tuple[Any, Floats]] = [(totals, variance)]
@@ -177,6 +190,6 @@ def _sums(
             by_source=question.by_source,
         )
         # Old sequences may swing far more than the arrival of new ones does.
-        groups.append((new.totals, np.minimum(variance, new.unsteadiness)))
-        expected = expected + new.expected
+        groups.append((past.scale * new.totals, np.minimum(variance, new.unsteadiness)))
+        expected = expected + past.scale * new.expected
     return expected, bounds_of_sums(groups, question.levels, rng)[None]

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
 import numpy as np
 
 from ..data.events import Events
@@ -9,9 +14,35 @@ from ..data.exposure import Exposure
 from ..prediction.process import Process
 from .summary import TrainingData
 
+M = TypeVar("M", bound=Callable[..., Any])
+
+
+class RemoteEvents(ABC):
+    """Events that are not on this machine. They run a model's methods themselves."""
+
+    @abstractmethod
+    def run(self, model: Any, method: str, *args: Any, **options: Any) -> Any: ...
+
+
+def also_remote(method: M) -> M:
+    """Let a model's method take `RemoteEvents` too."""
+
+    @wraps(method)
+    def either(self: Any, events: Any, *args: Any, **options: Any) -> Any:
+        if isinstance(events, RemoteEvents):
+            return events.run(self, method.__name__, *args, **options)
+        return method(self, events, *args, **options)
+
+    return cast(M, either)
+
 
 def check_is_events(events: object) -> None:
     """Refuse anything but `Events`."""
+    if isinstance(events, RemoteEvents):
+        raise TypeError(
+            "this needs events on one machine, but these are sharded; pass events.sample() or "
+            "events.select(labels), or run it on every shard with events.map_shards"
+        )
     if not isinstance(events, Events):
         raise TypeError(
             f"events must be a cohawkes.Events, not {type(events).__name__}; "

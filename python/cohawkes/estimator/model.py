@@ -18,7 +18,7 @@ from ..prediction.periods import Periods, coarse_tick
 from ..prediction.swings import measure_swings
 from .base import P
 from .forecasting import Past, Question, caller_times, forecast_table
-from .matching import check_up_to_date, with_exposure
+from .matching import also_remote, check_up_to_date, with_exposure
 from .scoring import Scorer
 from .state import State
 from .tables import sequence_index
@@ -32,6 +32,7 @@ _BYTES_PER_SEQUENCE = 200  # of a simulation, before it holds any event
 class Model(Scorer[P]):
     """A model that scores the past and forecasts from each window's end."""
 
+    @also_remote
     def forecast(
         self,
         events: Events,
@@ -121,6 +122,7 @@ class Model(Scorer[P]):
         """
         return State.of(self, events)
 
+    @also_remote
     def p_alive(self, events: Events) -> pd.Series:
         """Each subject's chance of not having left for good by its window's end.
 
@@ -137,6 +139,7 @@ class Model(Scorer[P]):
         process, own, _ = self._prepare_ahead(events, None)
         return pd.Series(process.p_alive(own), sequence_index(events.sequences), name="p_alive")
 
+    @also_remote
     def event_probability(
         self, events: Events, horizon: Duration, *, exposure: Exposure | None = None
     ) -> pd.Series:
@@ -160,6 +163,7 @@ class Model(Scorer[P]):
         chance = process.event_probability(own, self._horizon(events, own, horizon, ratio))
         return pd.Series(chance, sequence_index(events.sequences), name="probability")
 
+    @also_remote
     def next_event_quantiles(
         self,
         events: Events,

@@ -13,7 +13,7 @@ from .._types import Column, Floats, Seed, Time
 from ..data.events import Events
 from ..data.labels import show
 from .base import Estimator, P
-from .matching import check_suits, on_model_clock
+from .matching import also_remote, check_suits, on_model_clock
 from .tables import check_rows, long_table, sequence_index
 
 
@@ -28,6 +28,7 @@ class KSTest(NamedTuple):
 class Scorer(Estimator[P]):
     """Scores are log-densities in nats, in the events' time unit, and use only the past."""
 
+    @also_remote
     def log_likelihood(self, events: Events, since: Time = None) -> float:
         """The total log-density of the events.
 
@@ -55,6 +56,7 @@ class Scorer(Estimator[P]):
         shift = _density_shift(events, ratio)
         return total + shift * events.n_scored(since) if shift else total
 
+    @also_remote
     def sequence_scores(self, events: Events, since: Time = None) -> pd.Series:
         """Each sequence's own `log_likelihood`.
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,8 +79,7 @@ class Blocks:
         self.n_scored = max(1, sum(int((view.stop - view.first).sum()) for view in self.views))
 
 
-@dataclass(frozen=True)
-class _Sums:
+class EStepSums(NamedTuple):
     """The E step: what subjects add up to, each weighted by its chance of each identity."""
 
     log_likelihood: float
@@ -111,14 +111,16 @@ class EM:
 
     def evaluate(self, state: Mixture, batch: Blocks, weights: Floats) -> EMStep:
         """One E step and one M step."""
-        sums, likelihood, theta = self._expect(state, batch, weights)
+        sums, likelihood, theta = self.expect(state, batch, weights)
         updated, gain = self._maximise(state, sums)
         objective = sums.log_likelihood + self.adaptation.log_prior(state.identities, self.centre)
         if self.concentration is not None:
             objective += self.concentration * float(np.log(state.table).sum())
         return EMStep(state, sums.log_likelihood, objective, gain, likelihood, updated, theta)
 
-    def _expect(self, at: Mixture, batch: Blocks, weights: Floats) -> tuple[_Sums, Floats, Floats]:
+    def expect(
+        self, at: Mixture, batch: Blocks, weights: Floats
+    ) -> tuple[EStepSums, Floats, Floats]:
         """The sums, and by subject its relative likelihoods and its adapted theta."""
         count, size = at.identities.mean.shape
         total, pairs = 0.0, np.zeros(at.table.shape)
@@ -136,10 +138,10 @@ class EM:
             vector += responsibility @ adapted.vector
             matrix += responsibility @ adapted.matrix.reshape(count, len(view), -1)
             theta[part] = np.einsum("kn,knd->nd", responsibility[:, 0], adapted.theta)
-        sums = _Sums(float(total), pairs, vector[:, 0], matrix.reshape(count, size, size))
+        sums = EStepSums(float(total), pairs, vector[:, 0], matrix.reshape(count, size, size))
         return sums, likelihood, theta
 
-    def _maximise(self, at: Mixture, sums: _Sums) -> tuple[Mixture, float]:
+    def _maximise(self, at: Mixture, sums: EStepSums) -> tuple[Mixture, float]:
         """The new parameters, and the nats that they gain in the expected objective."""
         identities, gain = self.adaptation.update(
             at.identities, self.centre, sums.pairs.sum(axis=0), sums.vector, sums.matrix

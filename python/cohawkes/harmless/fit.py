@@ -52,10 +52,10 @@ def fit_population(
     if adaptation.learns_spread and widest > 0.999 * MAX_SPREAD:
         flag = f"the spread within an identity ({MAX_SPREAD:g} in logs)"
         report = replace(report, at_boundary=(flag,))
-    return _in_order(em, loop.network, step), report
+    return in_order(em, loop.network, step), report
 
 
-def _in_order(em: EM, network: Network, step: EMStep) -> Population:
+def in_order(em: EM, network: Network, step: EMStep) -> Population:
     """Identities go from the quietest to the busiest, unless they are the communities."""
     mean, factor = step.state.identities.mean, step.state.identities.factor
     natural = em.adaptation.coordinates.to_parameters

@@ -12,6 +12,7 @@ import pandas as pd
 from .._types import Duration, Floats
 from ..data.events import Events
 from ..data.labels import locate
+from ..estimator.matching import also_remote
 from ..estimator.model import Model
 from ..estimator.segments import describe_segments
 from ..intensity.layout import Parameters
@@ -27,6 +28,7 @@ class MixtureModel(Model[MixtureProcess]):
     def _recipe(self) -> Recipe:
         """The checked settings."""
 
+    @also_remote
     def fit(
         self, events: Events, graph: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
     ) -> Self:

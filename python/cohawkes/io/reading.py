@@ -18,7 +18,7 @@ from ..data.graph import Graph
 from .delimited import NUMERIC, plain
 from .files import FilePath
 from .parsing import FileFormat
-from .tables import ColumnKey, Table, open_table
+from .tables import ColumnKey, Table, is_parquet, open_table
 
 _ENDS = (
     ("source", "target"),
@@ -45,6 +45,7 @@ def read_events(
     count: ColumnKey | None = None,
     covariates: Any = None,
     calendar: Any = None,
+    sharded: bool = False,
     **options: Any,
 ) -> Events:
     """Read a log with one row for each event.
@@ -63,6 +64,9 @@ def read_events(
         As in `Events`. False ignores a SNAP file's targets, or a column called count.
     covariates, calendar : DataFrame or path, optional
         As in `Events`. A file has a header, and a column of sequences or of times.
+    sharded : bool
+        Leaves a Parquet file or folder to Dask's workers, and gives `ShardedEvents`. The options
+        are then its shard_size and sample_size.
     **options
         Needed only where a file is ambiguous: sep, decimal, dayfirst, time_format, timezone,
         encoding, drop_missing, header and sheet.
@@ -84,6 +88,8 @@ def read_events(
     keys = {"time": time, "sequence": sequence, "source": source, "target": target, "count": count}
     windows = {"start": start, "end": end, "step": step, "unit": unit}
     tables = {"exposure": exposure, "covariates": covariates, "calendar": calendar}
+    if sharded:
+        return _read_sharded(path, keys, **windows, **tables, **options)
     return read_log(path, keys, FileFormat(**options), **windows, **tables)[0]
 
 
@@ -103,10 +109,7 @@ def read_log(
         columns = table.read("target", **keys)
         if snap and settings.get("unit") is None and _are_seconds(columns["time"]):
             settings["unit"] = "seconds"
-        for name, role in (("covariates", "sequence"), ("calendar", "time")):
-            if isinstance(settings.get(name), str | os.PathLike):
-                settings[name] = _read_values(settings[name], role, keys[role], form)
-        events = Events(**columns, **settings)
+        events = Events(**columns, **_with_tables(settings, keys, form))
     if form.timezone and events.clock.unit:
         events = events.in_unit(events.clock.unit, form.timezone)
     return events, columns, table.n_dropped
@@ -209,6 +212,38 @@ def exposure_in(
         rest = table.others(source=source, time=time, active=active)
         size = rest[0] if len(rest) == 1 else "size"
     return Exposure(**table.read(source=source, time=time, size=size, active=active))
+
+
+def _read_sharded(path: FilePath, keys: dict[str, Any], **settings: Any) -> Any:
+    from ..sharding.building import parquet_columns
+    from ..sharding.events import ShardedEvents
+
+    if not is_parquet(path):
+        raise ValueError(
+            f"sharded=True reads Parquet, which {path} is not; read it with Dask, and pass its "
+            "columns to Events"
+        )
+    unnamed = keys["time"] is keys["sequence"] is keys["source"] is None
+    with open_table(path, form := FileFormat()) as table:
+        keys = _default_keys(
+            table, keys | {"time": "time" if keys["time"] is None else keys["time"]}, unnamed, False
+        )
+        wanted = {role: key for role, key in keys.items() if key is not None and key is not False}
+        names = {
+            role: (table.names or [])[table.position(role, key)] for role, key in wanted.items()
+        }
+    return ShardedEvents(**parquet_columns(path, names), **_with_tables(settings, keys, form))
+
+
+def _with_tables(
+    settings: dict[str, Any], keys: dict[str, Any], form: FileFormat
+) -> dict[str, Any]:
+    """With the covariates and the calendar read, where they are paths."""
+    return settings | {
+        name: _read_values(settings[name], role, keys[role], form)
+        for name, role in (("covariates", "sequence"), ("calendar", "time"))
+        if isinstance(settings.get(name), str | os.PathLike)
+    }
 
 
 def _default_keys(table: Table, keys: dict[str, Any], unnamed: bool, snap: bool) -> dict[str, Any]:

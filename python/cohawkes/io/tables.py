@@ -50,6 +50,10 @@ def open_table(path: FilePath, form: FileFormat, *headers: Any) -> Iterator[Tabl
         raise ValueError(f"cannot read {path}: {error}") from None
 
 
+def is_parquet(path: FilePath) -> bool:
+    return Path(path).suffix.lower() in (".parquet", ".pq") or Path(path).is_dir()
+
+
 class Table:
     """Text, a workbook or Parquet. `names` is None if it has no header."""
 
@@ -61,7 +65,7 @@ class Table:
         self._places: dict[str, list[int]] = {}
         self._lines: list[Any] = []
         suffix = Path(path).suffix.lower()
-        if suffix in (".parquet", ".pq") or Path(path).is_dir():
+        if is_parquet(path):
             from pyarrow import parquet
 
             self._parquet = parquet.ParquetDataset(path)

@@ -23,7 +23,7 @@ class PooledFit(NamedTuple):
     at_boundary: tuple[str, ...]
 
 
-class _Problem:
+class PooledProblem:
     """The log-likelihood in the logs of (baseline, excitations, decays)."""
 
     def __init__(
@@ -76,9 +76,16 @@ def fit_pooled(
     max_iter: int = 200,
 ) -> PooledFit:
     """`tol` is in nats per event; `penalty` holds the L1 and L2 weights on the excitation."""
-    scales = Scales.of(sequences, weights)
-    problem = _Problem(sequences, scales, weights, penalty)
+    problem = PooledProblem(sequences, Scales.of(sequences, weights), weights, penalty)
     starts = [problem.start(decay)] if decay is not None else _search(problem, n_timescales)
+    return best_from(problem, starts, decay, tol, max_iter)
+
+
+def best_from(
+    problem: PooledProblem, starts: list[Floats], decay: Floats | None, tol: float, max_iter: int
+) -> PooledFit:
+    """The highest peak that these starts lead to; `decay` holds fixed decays."""
+    scales = problem.scales
     optimum = max(
         (
             problem.solve(x, tol * scales.n_scored, max_iter, learn_decay=decay is None)
@@ -95,7 +102,7 @@ def fit_pooled(
         "excitation (0)": seen.min() < 1e-4,
         "decay": decay is None and (found.min() < 1.01 * slow or found.max() > 0.99 * fast),
     }
-    order = np.argsort(found) if decay is None else np.arange(n_timescales)
+    order = np.argsort(found) if decay is None else np.arange(len(decay))
     return PooledFit(
         float(baseline),
         excitation[order],
@@ -105,11 +112,11 @@ def fit_pooled(
     )
 
 
-def _search(problem: _Problem, count: int) -> list[Floats]:
+def _search(problem: PooledProblem, count: int) -> list[Floats]:
     """The likelihood has several peaks in the decay: find, on a sample, those that could be best."""
     sample = problem
     if problem.weights is None and not any(problem.penalty):
-        sample = _Problem(sample_windows(problem.sequences, _SEARCH_EVENTS), problem.scales)
+        sample = PooledProblem(sample_windows(problem.sequences, _SEARCH_EVENTS), problem.scales)
     sampled = sample.sequences is not problem.sequences
     grid = problem.scales.decay_grid(4.0 if sampled else 3.0)
     if count > 1:
