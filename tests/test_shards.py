@@ -92,7 +92,7 @@ def assert_same_fit(model, local, sharded, cut, within):
     """The sample alone must be clearly worse, or the comparison would show nothing."""
     train = local.until(cut)
     one, many = model.clone().fit(train), model.clone().fit(sharded.until(cut))
-    assert many.converged_ and many.parts_ == one.parts_
+    assert many.converged_
     assert many.score(sharded, since=cut) == pytest.approx(one.score(local, since=cut), abs=0.002)
     assert many.score(train) == pytest.approx(one.score(train), abs=within)
     assert many.report_.log_likelihood == pytest.approx(many.log_likelihood(train))
@@ -117,6 +117,50 @@ def test_sequences_are_fitted_as_on_one_machine(subjects, model, within, tmp_pat
     assert f"{local.until(8).n_scored():,}" in str(fitted.summary())
     fitted.save(tmp_path / "model")
     assert ch.load(tmp_path / "model").score(sharded) == pytest.approx(fitted.score(local))
+
+
+@pytest.fixture(scope="module")
+def cascades():
+    """Two sources lead a pair each, and one more is so rare that the sample has none of it."""
+    excitation = 0.2 * np.eye(6)
+    excitation[0, 1:3], excitation[3, 4:6] = 0.7, 0.3
+    truth = ch.Hawkes.from_params([0.2] * 6, excitation, 3.0, sources=list("abcdef"))
+    table = truth.simulate(10, 900, random_state=0).to_frame()
+    table.loc[table.index[(table.sequence == 1) & (table.time < 8)][1:3], "source"] = "rare"
+    return shuffled(table)
+
+
+@pytest.mark.parametrize(
+    ("model", "step", "within"),
+    [
+        (ch.CoarseHawkes(parts=()), None, 1e-6),
+        (ch.CoarseHawkes(2, 3.0, parts=(), l2=50), 0.25, 1e-5),
+        (ch.CoarseHawkes(parts=["popularity"]), None, 1e-5),
+        (ch.CoarseHawkes(), None, 1e-3),
+        (ch.Hawkes(parts=(), mask=~np.eye(7, k=2, dtype=bool)), None, 1e-6),
+        (ch.Hawkes(), None, 1e-3),
+    ],
+    ids=repr,
+)
+def test_cascades_are_fitted_as_on_one_machine(cascades, model, step, within):
+    table = cascades.assign(time=cascades.time // step * step) if step else cascades
+    local, sharded = both(table, step=step)
+    assert "rare" not in sharded.sample().to_frame().source.unique()
+    fitted = assert_same_fit(model, local, sharded, 8, within)
+    one, many = (fitted.forecast(events, 2, by="source") for events in (local, sharded))
+    np.testing.assert_allclose(many.expected, one.expected, rtol=0.02, atol=0.5)
+
+
+def test_a_repeat_outside_the_sample_is_seen(cascades):
+    first = cascades.sort_values("time").drop_duplicates(["sequence", "source"])
+    unseen = np.setdiff1d(first.sequence, both(first)[1].sample().sequences)[0]
+    again = first[first.sequence == unseen].tail(1).assign(time=9.99)
+    sharded = both(pd.concat([first, again], ignore_index=True))[1]
+    assert "once" in ch.CoarseHawkes().fit(sharded.sample()).parts_
+    fitted = ch.CoarseHawkes().fit(sharded)
+    assert "once" not in fitted.parts_ and np.isfinite(fitted.score(sharded))
+    with pytest.raises(ValueError, match=f"appears twice in sequence {unseen}"):
+        ch.CoarseHawkes(parts=["once"]).fit(sharded)
 
 
 @pytest.mark.parametrize("parts", ["auto", ()])

@@ -114,7 +114,7 @@ def _result(search: Search, fit: Fit) -> Result:
     parts = tuple(name for name in PARTS if kept.get(name) or name in (settings.parts or ()))
     process = CascadeProcess(
         data.axis.events.sources,
-        _at_mean_rates(fit).with_excitation(excitation).per(1 / data.axis.width),
+        at_mean_rates(fit).with_excitation(excitation).per(1 / data.axis.width),
         settings.gate,
         parts,
         data.axis.tick,
@@ -140,7 +140,7 @@ def _result(search: Search, fit: Fit) -> Result:
     )
 
 
-def _at_mean_rates(fit: Fit) -> PartsParameters:
+def at_mean_rates(fit: Fit) -> PartsParameters:
     """The same model, with rates that are means over the windows and the cascades."""
     at, data = fit.at, fit.objective.data
     flat = at.with_baseline(Baseline(at.baseline.rates))

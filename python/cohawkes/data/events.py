@@ -168,7 +168,7 @@ class Events:
         if (over := self.end < self.start).any():  # their last event came before the start
             self._set(**vars(self.take(np.flatnonzero(~over))))
 
-    @wraps(__init__)  # for the signature
+    @wraps(__init__)  # type: ignore[misc]  # for the signature
     def __new__(cls, *args: Any, **options: Any) -> Any:
         if any(hasattr(value, "__dask_graph__") for value in (*args, *options.values())):
             from ..sharding.events import ShardedEvents

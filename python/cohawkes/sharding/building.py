@@ -50,7 +50,10 @@ def cut_into_shards(given: dict[str, Any], shard_size: int) -> tuple[Any, int]:
         options["end"] = rows["time"].max()
     if "target" in frame.columns:
         frame = _with_mail(frame)
-    frame = frame.shuffle("sequence", ignore_index=True, npartitions=-(-n_rows // shard_size))
+    # Dask's default on a cluster has buffers that small workers cannot spill to disk.
+    method = dask.config.get("dataframe.shuffle.method", None) or "tasks"
+    count = -(-n_rows // shard_size)
+    frame = frame.shuffle("sequence", ignore_index=True, npartitions=count, shuffle_method=method)
     common = dask.delayed((options | {"unit": shared.clock}, shared), traverse=False)
     shards = [dask.delayed(_shard)(part, common) for part in frame.to_delayed()]
     # Computed before they form a bag, whose optimiser would break the shuffle's graph.

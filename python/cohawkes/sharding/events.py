@@ -70,8 +70,9 @@ class ShardedEvents(RemoteEvents):
         As in `Events`. Every worker gets a copy.
     shard_size : int
         About how many rows a shard holds. A worker needs room for a few shards at a time.
-    sample_size : int
-        About how many events `sample` holds. A fit chooses its parts and its start on those.
+    sample_size : int, optional
+        About how many events `sample` holds. A fit chooses its parts and its start on those. By
+        default 500,000, or 1,000 for each source up to 5 million.
 
     Attributes
     ----------
@@ -104,14 +105,14 @@ class ShardedEvents(RemoteEvents):
         covariates: Any = None,
         calendar: Any = None,
         shard_size: int = 500_000,
-        sample_size: int = 500_000,
+        sample_size: int | None = None,
     ) -> None:
         from .building import cut_into_shards
 
         given = {"time": time, "sequence": sequence, "source": source, "target": target}
         given |= {"count": count, "start": start, "end": end, "step": step, "unit": unit}
         given |= {"exposure": exposure, "covariates": covariates, "calendar": calendar}
-        self._sample_size = check_count("sample_size", sample_size)
+        self._sample_size = None if sample_size is None else check_count("sample_size", sample_size)
         shards, n_given = cut_into_shards(given, check_count("shard_size", shard_size))
         self._hold(shards)
         cut = pd.api.types.is_scalar(end) and end not in (None, "last")
@@ -272,9 +273,9 @@ class ShardedEvents(RemoteEvents):
 
     @cached_property
     def _sample(self) -> Events:
-        share = max(
-            self._sample_size / max(self.n_events, 1), min(one.least_lot for one in self.census)
-        )
+        n_sources = 0 if self.sources is None else len(self.sources)
+        size = self._sample_size or np.clip(1000 * n_sources, 500_000, 5_000_000)
+        share = max(size / max(self.n_events, 1), min(one.least_lot for one in self.census))
         sample = self.fetch(lambda shard: _lots(shard) <= share)
         assert sample is not None
         return sample

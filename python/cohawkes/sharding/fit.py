@@ -14,10 +14,18 @@ from ..harmless.estimator import Harmless
 from ..hawkes import Hawkes
 from ..optimize.runtime import Progress, single_threaded_blas
 from .building import join
+from .cascades import refine_cascades
 from .events import ShardedEvents
 from .sequences import refine_harmless, refine_pooled
 
-_FITTED: tuple[type, ...] = Harmless, Hawkes, CoarseHawkes
+_FITTED: Any = Harmless, Hawkes, CoarseHawkes
+_REFINERS: dict[str, Any] = {
+    "pooled": refine_pooled,
+    "pooled with parts": refine_pooled,
+    "population": refine_harmless,
+    "population with parts": refine_harmless,
+    "cascade": refine_cascades,
+}
 
 
 def fit(model: Any, events: ShardedEvents, graph: Any = None, **options: Any) -> Any:
@@ -42,7 +50,7 @@ def fit(model: Any, events: ShardedEvents, graph: Any = None, **options: Any) ->
     process, report = pilot.process_, pilot.report_
     if sample.n_sequences < events.n_sequences:
         with single_threaded_blas(), Progress("Fitting all shards", model.progress) as progress:
-            refine: Any = refine_harmless if isinstance(model, Harmless) else refine_pooled
+            refine = _REFINERS[process.kind]
             process, found = refine(pilot, sample, events, progress)
         pilot._process, scale = process, events.n_scored() / sample.n_scored()
         note = (

@@ -63,7 +63,7 @@ def refine_harmless(
         # Identities that are copies of one stay so.
         kept = np.arange(1 if alike else count)
         start = replace(process.fitted, own=process.fitted.own.reordered(kept))
-        fitted, report = _climb_parts(model, start, events, progress, (0.0, 0.0))
+        fitted, report = _climb_parts(recipe, start, events, progress, (0.0, 0.0))
         own = fitted.own.reordered(np.resize(kept, count))
         own = replace(own, odd_rate=process.fitted.own.odd_rate)
         table = own[Mix].values()
@@ -75,7 +75,7 @@ def refine_harmless(
     adaptation = process.adaptation
     if alike:
         found, report = _climb_plain(
-            model, Parameters.of(process.parameters()[0]), sample, events, (0.0, 0.0)
+            recipe, Parameters.of(process.parameters()[0]), sample, events, (0.0, 0.0)
         )
         mean = np.tile(adaptation.coordinates.to_theta(found), (count, 1))
         subjects = replace(
@@ -120,7 +120,7 @@ class _ShardedEM(EM):
 
 
 def _climb_parts(
-    model: Any,
+    settings: Any,
     start: FittedParts,
     events: ShardedEvents,
     progress: Progress,
@@ -145,10 +145,10 @@ def _climb_parts(
             np.empty(0),
         )
 
-    objective, tolerance = Objective(sum_over_shards, penalty), max(model.tol * size, LEAST_GAIN)
+    objective, tolerance = Objective(sum_over_shards, penalty), max(settings.tol * size, LEAST_GAIN)
     ascent = Ascent.at(objective.start(start.own))
     history = [ascent.point.value]
-    while ascent.gain > tolerance and not ascent.stalled and len(history) <= model.max_iter:
+    while ascent.gain > tolerance and not ascent.stalled and len(history) <= settings.max_iter:
         history.append((ascent := ascent.step(objective.move)).point.value)
     optimum = Optimum(ascent.point.x, ascent.point.value, ascent.gain / size, history)
     report = FitReport.of(optimum, tolerance / size, optimum.value, stalled=ascent.stalled)
@@ -156,7 +156,7 @@ def _climb_parts(
 
 
 def _climb_plain(
-    model: Any,
+    settings: Any,
     start: Parameters,
     sample: Events,
     events: ShardedEvents,
@@ -176,11 +176,15 @@ def _climb_plain(
     start = Parameters(
         max(start.baseline, 1e-3 * scales.rate), np.maximum(start.excitation, 1e-3), start.decay
     )
-    fixed = check_timescales(model.decay, len(start.decay))[0]
+    fixed = check_timescales(settings.decay, len(start.decay))[0]
     found = best_from(
-        Summed(sample.packed, scales), [np.log(start.pack())], fixed, model.tol, model.max_iter
+        Summed(sample.packed, scales),
+        [np.log(start.pack())],
+        fixed,
+        settings.tol,
+        settings.max_iter,
     )
     report = FitReport.of(
-        found.optimum, model.tol, found.optimum.value, at_boundary=found.at_boundary
+        found.optimum, settings.tol, found.optimum.value, at_boundary=found.at_boundary
     )
     return Parameters(found.baseline, found.excitation, found.decay), report

@@ -43,7 +43,7 @@ def fit_plain(
         optimum.value + objective.penalty(at),
         n_parameters=count if plain else None,
         reason=stop_reason(optimum, settings.tol * objective.scales.n_scored, settings.max_iter),
-        at_boundary=_boundaries(objective, at, optimum.x, events.sources),
+        at_boundary=boundaries(objective, at, optimum.x, events.sources),
     )
     if objective.decay is None:
         order = np.argsort(at.decay)
@@ -99,7 +99,7 @@ def _best_of_restarts(
     return found
 
 
-def _boundaries(
+def boundaries(
     objective: PlainObjective, at: PlainParameters, x: Floats, sources: Labels | None
 ) -> tuple[str, ...]:
     """`x` is the optimiser's vector, whose factors are not yet normalised as those of `at` are."""
