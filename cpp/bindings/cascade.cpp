@@ -124,26 +124,149 @@ py::array source_recursion(const Cascades& data, double decay) {
   return r.array;
 }
 
+constexpr const char* kCascades = R"(
+Sequences with a source for each event, packed once.
+
+Parameters
+----------
+sequences : Sequences
+    N cascades.
+source : integers
+    The source of each of their times, from 0.
+n_sources : int
+    Their number, M.
+exposure : tuple, optional
+    (offsets by source, time, size, active). A row holds until its source's next.
+gate : {"all", "cross"}
+    Whether an inactive source is silent, or only deaf to the others.
+discrete : bool
+    Whether times are bin numbers. A window then scores the bins in [start, end).
+weights : (N,) array, optional
+    How much each cascade counts.
+)";
+
+constexpr const char* kRecursion = R"(
+For each event, the sum of exp(-decay * age) over each source's earlier events.
+
+Parameters
+----------
+decay : float
+    How fast an event fades.
+
+Returns
+-------
+(events, M) array
+    The sums.
+)";
+
+constexpr const char* kLikelihood = R"(
+The likelihood of cascades under one kernel, whose exponentials it keeps.
+
+Parameters
+----------
+cascades : Cascades
+    The events.
+decay : float or (P,) array
+    One over the mean delay of an offspring, for each time scale.
+shares : (P,) array, optional
+    The share of offspring on each time scale.
+kernel_gradient : bool
+    Whether `gradient` also gives the slopes in the decays and shares.
+)";
+
+constexpr const char* kValue = R"(
+The log-likelihood.
+
+Parameters
+----------
+factors : tuple
+    (baseline, sender, receiver, own), for the excitation sender @ receiver.T + diag(own).
+
+Returns
+-------
+float
+    In nats.
+)";
+
+constexpr const char* kGradient = R"(
+The log-likelihood and its gradient.
+
+Parameters
+----------
+factors : tuple
+    (baseline, sender, receiver, own), for the excitation sender @ receiver.T + diag(own).
+
+Returns
+-------
+value : float
+    In nats.
+by_factor : tuple
+    Shaped like the factors.
+by_decay, by_share : (P,) arrays or None
+    With `kernel_gradient`.
+)";
+
+constexpr const char* kCurvature = R"(
+About minus the Hessian's diagonal, with which to scale an optimiser.
+
+Parameters
+----------
+factors : tuple
+    (baseline, sender, receiver, own), for the excitation sender @ receiver.T + diag(own).
+
+Returns
+-------
+tuple
+    Shaped like the factors.
+)";
+
+constexpr const char* kSolveVanilla = R"(
+The best baselines and full matrix for this kernel, by Newton's method.
+
+Parameters
+----------
+baseline, excitation : (M,) and (M, M) arrays
+    A start, or zeros.
+allowed : (M, M) array, optional
+    Where it is 0, so is the excitation.
+l1, l2 : float
+    Penalties on the excitations.
+tolerance : float
+    The gain left at which it stops.
+max_iter : int
+    The most steps for any one target.
+least_baseline : float
+    No baseline goes below this.
+
+Returns
+-------
+baseline, excitation : arrays
+    The optimum.
+value : float
+    The penalised log-likelihood there.
+gain_left : (M,) array
+    By target.
+n_iter : int
+    The steps taken.
+)";
+
 }  // namespace
 
 void bind_cascade(py::module_& module) {
-  py::class_<Cascades, std::shared_ptr<Cascades>>(
-      module, "Cascades", py::module_local(),
-      "Sequences with a source for each event, packed once.")
+  py::class_<Cascades, std::shared_ptr<Cascades>>(module, "Cascades", py::module_local(), kCascades)
       .def(py::init(&make_cascades), "sequences"_a, "source"_a, "n_sources"_a, py::kw_only(),
            "exposure"_a = py::none(), "gate"_a = "all", "discrete"_a = false,
            "weights"_a = py::none())
       .def_property_readonly(
           "counts",
-          [](const Cascades& data) { return new_array({data.n_sources()}, data.counts.data()); })
+          [](const Cascades& data) { return new_array({data.n_sources()}, data.counts.data()); },
+          "Each source's scored events.")
       .def_property_readonly(
           "exposure",
-          [](const Cascades& data) { return new_array({data.n_sources()}, data.exposure.data()); })
-      .def("recursion", &source_recursion, "decay"_a,
-           "The (events, sources) sums of exp(-decay * age) over each source's earlier events.");
-  py::class_<KernelTerms>(
-      module, "CascadeLikelihood", py::module_local(),
-      "The likelihood of cascades under one kernel, whose exponentials it keeps.")
+          [](const Cascades& data) { return new_array({data.n_sources()}, data.exposure.data()); },
+          "Each source's size, integrated over the windows.")
+      .def("recursion", &source_recursion, "decay"_a, kRecursion);
+  py::class_<KernelTerms>(module, "CascadeLikelihood", py::module_local(), kLikelihood)
       .def(
           py::init([](std::shared_ptr<Cascades> data, Arg decay, Arg shares, bool kernel_gradient) {
             Kernel kernel = read_kernel(*data, decay, shares);
@@ -153,18 +276,15 @@ void bind_cascade(py::module_& module) {
           }),
           py::arg("cascades").none(false), "decay"_a, "shares"_a = py::none(), py::kw_only(),
           "kernel_gradient"_a = false)
-      .def("value", &evaluate<Want::kValue>, "factors"_a)
-      .def("gradient", &evaluate<Want::kGradient>, "factors"_a,
-           "(value, gradient by factor, in the decays, in the shares).")
+      .def("value", &evaluate<Want::kValue>, "factors"_a, kValue)
+      .def("gradient", &evaluate<Want::kGradient>, "factors"_a, kGradient)
       .def("compensator", &compensator, "factors"_a,
-           "The expected number of scored events, with its slopes as `gradient` gives them.")
-      .def("curvature", &evaluate<Want::kCurvature>, "factors"_a,
-           "By factor, about minus the Hessian's diagonal.")
+           "The expected number of scored events, with its slopes as `gradient` gives "
+           "them.\n\n:meta private:")
+      .def("curvature", &evaluate<Want::kCurvature>, "factors"_a, kCurvature)
       .def("solve_vanilla", &solve_vanilla, "baseline"_a, "excitation"_a, py::kw_only(),
            "allowed"_a = py::none(), "l1"_a = 0.0, "l2"_a = 0.0, "tolerance"_a = 1e-9,
-           "max_iter"_a = 100, "least_baseline"_a = 0.0,
-           "From a start, or zeros: (baseline, excitation, penalised value, gain left by target, "
-           "iterations).");
+           "max_iter"_a = 100, "least_baseline"_a = 0.0, kSolveVanilla);
   bind_cascade_parts(module);
 }
 

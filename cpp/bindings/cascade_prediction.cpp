@@ -179,38 +179,138 @@ py::tuple simulate(const Predictor& self, Arg horizon_in, Index n_paths, std::ui
   return py::make_tuple(times.array, offsets.array, sources.array);
 }
 
+constexpr const char* kPredictor = R"(
+What one model says about N cascades over M sources, and about their futures.
+
+Parameters
+----------
+cascades : Cascades
+    The events so far.
+factors : tuple
+    (baseline, sender, receiver, own), as `CascadeLikelihood` takes them.
+decay : float or (P,) array
+    One over the mean delay of an offspring, for each time scale.
+shares : (P,) array, optional
+    The share of offspring on each time scale.
+)";
+
+constexpr const char* kEventTerms = R"(
+What each event contributes to the log-likelihood.
+
+Parameters
+----------
+since : float
+    Only events from this time on are scored.
+
+Returns
+-------
+terms : (3, events) array
+    The intensity, the hazard since the time before and the baseline's share; NaN if not scored.
+tail : (N,) array
+    Each window's hazard after its last event.
+)";
+
+constexpr const char* kOutlook = R"(
+All sources together at a later time, if no event comes before it.
+
+Parameters
+----------
+time : float or (N,) array
+    At or after each window's end.
+
+Returns
+-------
+hazard, intensity : (N,) arrays
+    The intensity's integral from the window's end, and its value at that time.
+)";
+
+constexpr const char* kNextTimes = R"(
+When each cascade's next event falls.
+
+Parameters
+----------
+levels : array
+    The levels of the quantiles, between 0 and 1.
+
+Returns
+-------
+(N, levels) array
+    Quantiles of its time.
+)";
+
+constexpr const char* kCountQuantiles = R"(
+Quantiles of the future counts, from simulated paths.
+
+Parameters
+----------
+horizon : float or (N,) array
+    How far to look from each window's end.
+levels : array
+    The levels of the quantiles, between 0 and 1.
+n_paths : int
+    How many futures to draw for each cascade.
+seed : int
+    The same seed gives the same futures.
+max_events : int
+    More events than this raise an error.
+
+Returns
+-------
+(N, M, levels) array
+    Whole counts.
+)";
+
+constexpr const char* kSimulate = R"(
+Draw continuations of each cascade.
+
+Parameters
+----------
+horizon : float or (N,) array
+    How far to look from each window's end.
+n_paths : int
+    How many futures to draw for each cascade.
+seed : int
+    The same seed gives the same futures.
+max_events : int
+    More events than this raise an error.
+
+Returns
+-------
+times, offsets, sources : arrays
+    Path p of cascade i is group ``i * n_paths + p`` of the offsets.
+)";
+
 }  // namespace
 
 void bind_cascade_prediction(py::module_& module) {
   using Tuple = const py::tuple&;
-  py::class_<Predictor>(module, "CascadePredictor", py::module_local(),
-                        "What one model says about cascades and their futures.")
+  py::class_<Predictor>(module, "CascadePredictor", py::module_local(), kPredictor)
       .def(py::init<std::shared_ptr<Cascades>, Tuple, Arg, Arg>(), py::arg("cascades").none(false),
            "factors"_a, "decay"_a, "shares"_a = py::none())
       .def(py::init<std::shared_ptr<Cascades>, Tuple, Tuple, Tuple, const py::object&, Tuple, bool,
                     bool, Arg>(),
            py::arg("cascades").none(false), py::kw_only(), "pairs"_a, "steps"_a, "baseline"_a,
            "popularity"_a, "excitation"_a, "once"_a, "binned_future"_a, "memory"_a)
-      .def("event_terms", &event_terms, "since"_a = -kInfinity,
-           "Rows (intensity, hazard since the time before, background share) by event, NaN where "
-           "it is not scored; and each window's hazard after its last event.")
+      .def("event_terms", &event_terms, "since"_a = -kInfinity, kEventTerms)
       .def("residuals", &residuals, "since"_a, "seed"_a,
-           "Rescaled gaps by event, NaN where it is not scored; and each window's last gap.")
-      .def("intensity", &intensity, "times"_a, "(N, times, M) intensities at sorted times.")
-      .def("summarise", &summarise, "The (N, width) memory with which later windows continue.")
-      .def("outlook", &outlook, "time"_a,
-           "(hazard from each window's end, intensity) of all sources at a later time.")
-      .def("next_times", &next_time_quantiles, "levels"_a,
-           "Quantiles of the time of the next event.")
+           "Rescaled gaps by event, NaN where it is not scored; and each window's last "
+           "gap.\n\n:meta private:")
+      .def("intensity", &intensity, "times"_a,
+           "(N, times, M) intensities at sorted times.\n\n:meta private:")
+      .def("summarise", &summarise,
+           "The (N, width) memory with which later windows continue.\n\n:meta private:")
+      .def("outlook", &outlook, "time"_a, kOutlook)
+      .def("next_times", &next_time_quantiles, "levels"_a, kNextTimes)
       .def("count_quantiles", &count_quantiles, "horizon"_a, "levels"_a, "n_paths"_a, "seed"_a,
-           "max_events"_a, "The (N, M, levels) quantiles of simulated counts.")
+           "max_events"_a, kCountQuantiles)
       .def("counts", &counts, "edges"_a, "levels"_a, "by_source"_a, "n_paths"_a, "seed"_a,
            "max_events"_a,
-           "(N, cells) means and (N, cells, levels) quantiles, by period and source.")
+           "(N, cells) means and (N, cells, levels) quantiles, by period and source.\n\n:meta "
+           "private:")
       .def("totals", &totals, "edges"_a, "by_source"_a, "n_paths"_a, "seed"_a, "max_events"_a,
-           "(paths, cells) simulated counts by period and source, summed over the cascades.")
-      .def("simulate", &simulate, "horizon"_a, "n_paths"_a, "seed"_a, "max_events"_a,
-           "(times, offsets, sources) of n_paths continuations of each cascade.");
+           "(paths, cells) simulated counts by period and source, summed over the "
+           "cascades.\n\n:meta private:")
+      .def("simulate", &simulate, "horizon"_a, "n_paths"_a, "seed"_a, "max_events"_a, kSimulate);
 }
 
 }  // namespace cohawkes

@@ -21,6 +21,7 @@ if not TYPE_CHECKING:
     _INTERNAL = (
         "Drawing",
         "Intensity",
+        "PartsLikelihood",
         "SequencePredictor",
         "from_end",
         "from_start",
