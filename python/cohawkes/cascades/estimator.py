@@ -49,7 +49,7 @@ class CascadeEstimator(Model[Process]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The events to learn from.
         graph : None
             Unused; it stands where scikit-learn passes `y`.

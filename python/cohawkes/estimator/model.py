@@ -50,7 +50,7 @@ class Model(Scorer[P]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The past.
         horizon : duration
             How far to look: a number in the events' unit, or text such as "7 days" or "3 months".
@@ -128,7 +128,7 @@ class Model(Scorer[P]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The past.
 
         Returns
@@ -147,7 +147,7 @@ class Model(Scorer[P]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The past.
         horizon : duration
             How far to look: a number in the events' unit, or text such as "7 days".
@@ -175,7 +175,7 @@ class Model(Scorer[P]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The past.
         levels : list of float
             The chances that it has come by then.

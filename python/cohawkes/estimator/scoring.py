@@ -34,7 +34,7 @@ class Scorer(Estimator[P]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The events, with their windows.
         since : time, optional
             Score only the events from then on, given the earlier ones.
@@ -62,7 +62,7 @@ class Scorer(Estimator[P]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The events, with their windows.
         since : time, optional
             Score only the events from then on, given the earlier ones.
@@ -84,7 +84,7 @@ class Scorer(Estimator[P]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             The events, with their windows.
         since : time, optional
             Score only the events from then on, given the earlier ones.

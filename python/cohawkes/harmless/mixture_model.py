@@ -36,7 +36,7 @@ class MixtureModel(Model[MixtureProcess]):
 
         Parameters
         ----------
-        events : Events
+        events : Events or ShardedEvents
             Sequences without sources.
         graph : optional
             A pair of label columns (undirected), a `Graph`, a NetworkX graph, or a SciPy sparse

@@ -27,10 +27,13 @@ _SURVEYED_ROWS = 200  # of each partition
 def parquet_columns(path: Any, names: dict[str, str]) -> dict[str, Any]:
     """Each role's Dask column; text is trimmed, as on one machine."""
     frame = dd.read_parquet(path, columns=list(dict.fromkeys(names.values())), index=False)
-    return {
+    columns = {
         role: frame[name].str.strip() if frame[name].dtype == "string" else frame[name]
         for role, name in names.items()
     }
+    if columns["time"].dtype.kind == "O":  # text, or dates without a time
+        columns["time"] = dd.to_datetime(columns["time"], format="ISO8601")
+    return columns
 
 
 def cut_into_shards(given: dict[str, Any], shard_size: int) -> tuple[Any, int]:

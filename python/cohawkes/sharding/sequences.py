@@ -166,19 +166,17 @@ def _climb_plain(
     scales = scales._replace(n_scored=events.n_scored(), duration=events.n_scored() / scales.rate)
     share = penalty[0] / events.n_shards, penalty[1] / events.n_shards
 
-    class Summed(PooledProblem):
-        def evaluate(self, x: Floats) -> tuple[float, Floats, Floats]:
-            return events.total(
-                lambda shard: PooledProblem(shard.packed, scales, None, share).evaluate(x)
-            )
-
+    problem = PooledProblem(sample.packed, scales)
+    problem.evaluate = lambda x: events.total(  # type: ignore[method-assign]
+        lambda shard: PooledProblem(shard.packed, scales, None, share).evaluate(x)
+    )
     # In logs, what starts near 0 could never leave it.
     start = Parameters(
         max(start.baseline, 1e-3 * scales.rate), np.maximum(start.excitation, 1e-3), start.decay
     )
     fixed = check_timescales(settings.decay, len(start.decay))[0]
     found = best_from(
-        Summed(sample.packed, scales),
+        problem,
         [np.log(start.pack())],
         fixed,
         settings.tol,
