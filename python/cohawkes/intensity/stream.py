@@ -95,13 +95,14 @@ class Stream:
         )
 
     def sample(self, size: float) -> tuple[Ints, Stream]:
-        """The positions and the stream of about `size` events, whatever the labels or the seed."""
+        """The positions and the stream of about `size` events, whatever the labels, and no suspect."""
         own = self.own
         lengths = own.stop - own.begin
         last = np.where(lengths > 0, own.times.take(own.stop - 1, mode="clip"), own.start)
         # Sorted by content first, so that the shuffle owes nothing to the labels.
         content = last + np.e * own.start + np.pi * lengths * self.scales.longest_window
         order = np.argsort(content)[np.random.default_rng(0).permutation(len(own))]
+        order = order if self.suspects is None else order[~self.suspects[order]]
         # A long sequence gives only its beginning, unless a calendar's later days must be seen.
         longest = int(lengths.max() if self.calendar else size / min(len(order), 8))
         cost = np.minimum(lengths, longest) * (1 + (self.received is not None) / 2)
