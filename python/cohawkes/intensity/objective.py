@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._types import Floats
-from .part import Intensity, Slopes
+from .part import Intensity, Part, Slopes
 from .parts import Kernel, Mix
 from .stream import Stream
 
@@ -35,9 +36,6 @@ class Layout:
         self.model, parts = model, list(model.parts.values())
         self._logs = np.concatenate([part.logs.ravel() for part in parts])
         self.free = np.concatenate([part.free().ravel() for part in parts])
-        self.amounts = np.concatenate(
-            [np.broadcast_to(part.amounts, part.logs.shape).ravel() for part in parts]
-        )[self.free]
         self._ends = np.cumsum([part.logs.size for part in parts])
         self.centre = np.concatenate([part.centre.ravel() for part in parts])[self.free]
         self.precision = self.assemble([part.precision() for part in parts])
@@ -54,6 +52,13 @@ class Layout:
             for (key, part), end in zip(self.model.parts.items(), self._ends, strict=True)
         }
         return replace(self.model, parts=parts)
+
+    def flatten(self, values: Callable[[Part], Any]) -> Any:
+        """A vector over the free parameters, from values that broadcast to each part's logs."""
+        parts = self.model.parts.values()
+        return np.concatenate(
+            [np.broadcast_to(values(part), part.logs.shape).ravel() for part in parts]
+        )[self.free]
 
     def assemble(self, blocks: list[Floats | float]) -> Floats:
         """A matrix over the free parameters, from a diagonal block for each part."""
@@ -164,6 +169,5 @@ class Objective:
             excitation, slope = kernel.values()[..., 0], np.zeros(kernel.logs.shape)
             slope[..., 0] = excitation * (l1 + l2 * excitation)
             value -= (excitation * (l1 + l2 / 2 * excitation)).sum()
-            slopes = [slope if part is kernel else 0 * part.logs for part in model.parts.values()]
-            gradient -= np.concatenate([each.ravel() for each in slopes])[layout.free]
+            gradient -= layout.flatten(lambda part: slope if part.key == Kernel.key else 0.0)
         return Point(x, model, layout, sums, float(value), gradient)

@@ -22,7 +22,7 @@ Slopes = dict[str, Any]
 
 # One more component catches the odd subject, such as a bot, so that no identity bends to it: a
 # Poisson process that may stop at any event, with a rate of which next to nothing is known.
-_ODD_SHARE, _ODD_RATE, _ODD_SPREAD = 1e-9, 1e7, 10.0
+_ODD_SHARE, _ODD_RATE, _ODD_SPREAD, _ODD_HASTE = 1e-9, 1e7, 10.0, 100.0
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,13 @@ class Part(Record, ABC):
     def free(self) -> Bools:
         """Which of the logs a fit may move."""
         return np.ones(self.logs.shape, bool)
+
+    def newest_shape(self) -> Bools:
+        """Which logs only shape its newest amount, where it has one for each of several terms."""
+        shape = np.zeros(self.logs.shape, bool)
+        if self.logs.ndim == 3:
+            shape[:, -1] = np.logical_not(self.amounts)
+        return shape
 
     @abstractmethod
     def supply(self, core: Arguments, stream: Stream) -> None:
@@ -196,10 +203,10 @@ class Intensity:
         for name in odd.keys() & core.keys():
             core[name] = np.concatenate([core[name], core[name][:1]])
             core[name][-1] = odd[name]
-        if stream.suspects is None:  # outside a fit it can be excited, as the identities are
+        if stream.suspects is None:  # outside a fit it has the identities' kernel, speeded up
             own = core["columns"][:, : core["columns"].shape[1] - core.get("n_received", 0)]
             own[-1] = np.exp(np.log(own[:-1] + 1e-300).mean(axis=0))
-            own[-1, :, 2] = 1
+            own[-1, :, 1:] = np.c_[_ODD_HASTE * own[-1, :, 1], np.ones(own.shape[1])]
         return core
 
 

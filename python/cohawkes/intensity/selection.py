@@ -163,7 +163,11 @@ class Selection:
         best: tuple[float, Ascent[Point] | None] = -np.inf, None
         for model in kind.additions(base.model, self.stream):
             offer = Ascent.at(self.objective.start(model))
-            promise = offer.point.sums.log_likelihood + _promise(offer) - base.sums.log_likelihood
+            promise = (
+                offer.point.sums.log_likelihood
+                + _promise(offer.point, kind)
+                - base.sums.log_likelihood
+            )
             chance = (offer.point.n_parameters - base.n_parameters) / 2
             if (margin := promise - (chance + self._price(offer.point, base)) / 2) > best[0]:
                 best = margin, offer
@@ -185,17 +189,19 @@ class Selection:
         return larger.value - smaller.value - self._price(larger, smaller)
 
 
-def _promise(offer: Ascent[Point]) -> float:
+def _promise(offer: Point, kind: type[Part]) -> float:
     """The gain of a scoring step, in which no amount falls below 0: a one-sided score test.
 
-    To first order, a step of -1 in its log takes an amount to 0.
+    To first order, a step of -1 in its log takes an amount to 0. What only shapes the new amount
+    means nothing while that is near 0, and is held still.
     """
-    point, step = offer.point, offer.direction
-    held, curvature = np.zeros(len(step), bool), point.curvature()
-    while (below := point.layout.amounts & ~held & (step < -1)).any():
-        held |= below
-        step = np.where(held, -1.0, 0.0)
-        step[~held] = np.linalg.solve(
-            curvature[~held][:, ~held], (point.gradient - curvature @ step)[~held]
-        )
-    return float(step @ (point.gradient - curvature @ step / 2))
+    layout, curvature = offer.layout, offer.curvature()
+    amounts = layout.flatten(lambda part: part.amounts)
+    held = layout.flatten(lambda part: isinstance(part, kind) and part.newest_shape())
+    step = np.zeros(len(held))
+    while True:
+        slope = offer.gradient - curvature @ (step * held)
+        step[~held] = np.linalg.solve(curvature[~held][:, ~held], slope[~held])
+        if not (below := amounts & ~held & (step < -1)).any():
+            return float(step @ (offer.gradient - curvature @ step / 2))
+        held, step[below] = held | below, -1

@@ -89,7 +89,9 @@ def fit_sequences(
         ascent = ascent.step(objective.move)
         history.append(ascent.point.value)
     point = ascent.point
-    process = PooledParts(FittedParts.of(point.model, grid, stream))
+    process = PooledParts(
+        FittedParts.of(replace(point.model, odd_rate=stream.scales.rate), grid, stream)
+    )
     report = FitReport.of(
         Optimum(point.x, point.value, ascent.gain / stream.n_scored, history),
         tolerance / stream.n_scored,
