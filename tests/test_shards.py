@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import cohawkes as ch
-from cohawkes import baselines
+from cohawkes import baselines, evaluation
 
 SMALL = {"shard_size": 8000, "sample_size": 2500}
 
@@ -78,11 +78,12 @@ def test_the_shards_hold_the_same_events(dated, options):
         assert many.n_scored("2024-04-01") == one.n_scored("2024-04-01")
 
 
-def test_a_parquet_folder_is_read_where_it_lies(dated, tmp_path):
+@pytest.mark.parametrize("time", [None, "date"])
+def test_a_parquet_folder_is_read_where_it_lies(dated, time, tmp_path):
     for day, rows in dated.rename(columns={"sequence": "User"}).groupby(dated.time.dt.day):
-        rows.to_parquet(tmp_path / f"{day}.parquet")
-    local = ch.read_events(tmp_path, sequence="user")
-    sharded = ch.read_events(tmp_path, sequence="user", sharded=True, **SMALL)
+        rows.assign(date=rows.time.dt.date).to_parquet(tmp_path / f"{day}.parquet")
+    local = ch.read_events(tmp_path, time, "user")
+    sharded = ch.read_events(tmp_path, time, "user", sharded=True, **SMALL)
     labels = ["user 7", "user 1000", "user 31"]
     assert sharded.select(labels).to_frame().equals(local.select(labels).to_frame())
     assert 2000 < len(sharded.sample()) < 3000 and sharded.n_sequences == local.n_sequences
@@ -230,9 +231,11 @@ def test_what_cannot_be_done_is_named(subjects):
         "holds no events": lambda: ch.Events((none := log[log.time < 0]).time, none.sequence),
         "no sequence starts before": lambda: sharded.until(-1),
         "names -5": lambda: sharded.select([3, -5]),
+        "take timezone": lambda: ch.read_events("log.pq", sharded=True, timezone="UTC"),
+        "events.start needs events on one": lambda: evaluation.split_time(sharded),
         "reads Parquet": lambda: ch.read_events("log.csv", sharded=True),
     }.items():
-        with pytest.raises((TypeError, ValueError), match=message):
+        with pytest.raises((AttributeError, TypeError, ValueError), match=message):
             attempt()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from ..prediction.process import Process
 from .summary import TrainingData
 
 M = TypeVar("M", bound=Callable[..., Any])
+_NOT_HERE = (
+    "needs events on one machine, but these are sharded; use events.sample() or "
+    "events.select(labels), or work on every shard with events.map_shards"
+)
 
 
 class RemoteEvents(ABC):
@@ -22,6 +26,11 @@ class RemoteEvents(ABC):
 
     @abstractmethod
     def run(self, model: Any, method: str, *args: Any, **options: Any) -> Any: ...
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in dir(Events) or name in Events.__annotations__:
+            raise AttributeError(f"events.{name} {_NOT_HERE}")
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
 
 def also_remote(method: M) -> M:
@@ -39,10 +48,7 @@ def also_remote(method: M) -> M:
 def check_is_events(events: object) -> None:
     """Refuse anything but `Events`."""
     if isinstance(events, RemoteEvents):
-        raise TypeError(
-            "this needs events on one machine, but these are sharded; pass events.sample() or "
-            "events.select(labels), or run it on every shard with events.map_shards"
-        )
+        raise TypeError(f"this {_NOT_HERE}")
     if not isinstance(events, Events):
         raise TypeError(
             f"events must be a cohawkes.Events, not {type(events).__name__}; "

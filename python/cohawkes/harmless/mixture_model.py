@@ -93,6 +93,8 @@ class MixtureModel(Model[MixtureProcess]):
     def subjects(self) -> pd.DataFrame:
         """Each training sequence's likeliest identity and community, own parameters and shares.
 
+        After a fit to `ShardedEvents`, these are the sequences of their sample.
+
         Returns
         -------
         DataFrame

@@ -223,6 +223,12 @@ def _read_sharded(path: FilePath, keys: dict[str, Any], **settings: Any) -> Any:
             f"sharded=True reads Parquet, which {path} is not; read it with Dask, and pass its "
             "columns to Events"
         )
+    refused = [name for name in settings if hasattr(FileFormat, name)]
+    if refused := refused + ["a list as time"] * isinstance(keys["time"], list | tuple):
+        raise TypeError(
+            f"sharded=True does not take {refused[0]}; prepare the columns with Dask, and pass "
+            "them to Events"
+        )
     unnamed = keys["time"] is keys["sequence"] is keys["source"] is None
     with open_table(path, form := FileFormat()) as table:
         keys = _default_keys(

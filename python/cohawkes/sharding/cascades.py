@@ -158,7 +158,11 @@ class _ShardedParts(PartsObjective):
         data: Callable[[Events], Data],
     ) -> None:
         super().__init__(sample, like)
-        self._total = lambda ask: events.total(lambda shard: ask(PartsObjective(data(shard), like)))
+        self._events, self._data_of = events, data
+
+    def _total(self, ask: Callable[[PartsObjective], Any]) -> Any:
+        data, like = self._data_of, self.like  # the task must not carry `self` along
+        return self._events.total(lambda shard: ask(PartsObjective(data(shard), like)))
 
     def _evaluate(self, at: PartsParameters) -> Evaluation:
         value, slopes, by_scale = self._total(lambda one: one._evaluate(at)[:3])
