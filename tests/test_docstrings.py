@@ -54,6 +54,8 @@ def faults(name):
     # A result lists attributes, and a subclass need not repeat the parameters that it inherits.
     if inspect.isclass(found) and (is_dataclass(found) or "__init__" not in vars(found)):
         checks = CHECKS - {"PR01", "PR02"}
+    if inspect.isfunction(found) and docstring(name):  # an override may inherit it
+        checks = CHECKS - {"GL08"}
     return [text for code, text in validate(name)["errors"] if code in checks]
 
 
