@@ -168,7 +168,7 @@ class CoarseHawkes(CascadeEstimator):
         if not excitation.rank:
             shape = len(excitation.own), self.rank
             return np.zeros(shape), np.full(shape, 1 / shape[0])
-        if not excitation.has_delays:
+        if excitation.receiver.shape[2] == 1:
             return excitation.sender.copy(), excitation.receiver[:, :, 0].copy()
         whole = excitation.by_scale
         received = np.einsum("rp,vrp->vr", whole.sender.sum(axis=0), whole.receiver)

@@ -25,7 +25,7 @@ from .parts.objective import Data, PartsObjective
 from .parts.pairs import count_pairs
 from .parts.parameters import PartsParameters
 from .parts.screen import has_noisy_pairs, needs_parts, weigh_plain_influence
-from .parts.search import INFLUENCE_LEVEL, LEAST_TOLERANCE, Fit, Search
+from .parts.search import INFLUENCE_LEVEL, LEAST_TOLERANCE, Fit, Search, slack
 from .plain.fit import IMPOSSIBLE, fit_plain
 from .process import CascadeProcess
 from .settings import PARTS, Settings
@@ -125,7 +125,7 @@ def _result(search: Search, fit: Fit) -> Result:
     scores = process.log_likelihood(data.axis.events, None)
     # A free pair that is noise costs a quarter of a nat on new events, as half of them sit at 0.
     gains = {"pruning": (count_pairs(data) - len(excitation.pair)) / 4} | search.gains
-    tolerance = max(settings.tol, LEAST_TOLERANCE)
+    tolerance = max(settings.tol, LEAST_TOLERANCE) * slack(fit.optimum.x)
     slow, fast = data.decay_limits
     at_limit = excitation.decay.min() < 1.01 * slow or excitation.decay.max() > 0.99 * fast
     return process, FitReport.of(

@@ -34,7 +34,7 @@ class Excitation(Record):
         mix[u, p] * (sender[u] . receiver[v, :, p] + pair[(u, v)])
 
     The factors are the coarse model, and in a pruned vanilla model the background of the listed
-    pairs. `mix` has one row, and `receiver` one scale, unless the part `delays` is kept.
+    pairs. Without the part `delays`, `mix` has one row and `receiver` one scale.
     """
 
     decay: Floats
@@ -195,23 +195,21 @@ class Excitation(Record):
         )
 
     def take_scales(self, index: Ints) -> Excitation:
-        receiver = self.receiver[:, :, index] if self.has_delays else self.receiver
+        receiver = self.receiver[:, :, index] if self.receiver.shape[2] > 1 else self.receiver
         return replace(self, decay=self.decay[index], mix=self.mix[:, index], receiver=receiver)
 
     def with_scales(self, decays: Floats, share: float) -> Excitation:
         """With more time scales, on each of which every pair has this share of its offspring."""
         mix = np.c_[self.mix, np.full((len(self.mix), len(decays)), share)]
         receiver = self.receiver
-        if self.has_delays:
+        if receiver.shape[2] > 1:
             pooled = receiver.mean(axis=2, keepdims=True)
             receiver = np.concatenate([receiver, pooled.repeat(len(decays), axis=2)], axis=2)
         return replace(self, decay=np.r_[self.decay, decays], mix=mix, receiver=receiver)
 
     def with_delays(self) -> Excitation:
-        """The same, with each sender's shares and each scale's receivers set free."""
-        whole = self.by_scale
-        mix = np.broadcast_to(self.mix, whole.own.shape)
-        return replace(self, mix=mix.copy(), receiver=whole.receiver.copy())
+        """The same, with each sender's shares of the scales set free."""
+        return replace(self, mix=np.broadcast_to(self.mix, (len(self.own), len(self.decay))).copy())
 
     def with_factors(self, sender: Floats, receiver: Floats) -> Excitation:
         """With one more column of the factors; `receiver` is the same on every scale."""

@@ -48,6 +48,7 @@ class Fit(NamedTuple):
 def climb_from(data: Data, climber: Climber, start: PartsParameters, tolerance: float) -> Fit:
     """The best model with the parts and pairs of the start; `tolerance` is in nats."""
     objective = PartsObjective(data, start)
+    tolerance *= slack(objective.flatten(start))
     found = climber.climb(
         objective.value_and_gradient,
         objective.curvature,
@@ -57,6 +58,11 @@ def climb_from(data: Data, climber: Climber, start: PartsParameters, tolerance: 
     )
     at = objective.unflatten(found.x)
     return Fit(at.with_excitation(at.excitation.normalised()), objective, found)
+
+
+def slack(x: Floats) -> float:
+    """What is left to gain counts beside the noise in the parameters, which grows with their number."""
+    return max(1.0, len(x) / 100)
 
 
 def even_factors(data: Data, excitation: Excitation, offspring: float) -> Excitation:
@@ -161,12 +167,12 @@ class Search:
 
     def _loss(self, fit: Fit, start: PartsParameters, cost: float) -> tuple[float, Fit]:
         """What a simpler model loses. It is fitted only as closely as the verdict needs."""
-        simpler = self._fit(start, 1e3 * self._tolerance)
-        for _ in range(4):
-            needed = 1e-3 * (fit.value - simpler.value - cost)
-            if simpler.optimum.optimality <= max(needed, self._tolerance):
+        simpler, each = self._fit(start, 100 * self._tolerance), slack(fit.optimum.x)
+        for _ in range(3):
+            needed = max(1e-3 * (fit.value - simpler.value - cost), each * self._tolerance)
+            if simpler.optimum.optimality <= needed:
                 break
-            simpler = self._fit(simpler.at, needed / 2)
+            simpler = self._fit(simpler.at, needed / each / 2)
         return fit.value - simpler.value, simpler
 
     def _aged(self, flat: PartsParameters) -> PartsParameters:
@@ -319,14 +325,15 @@ class Search:
         if not self._may("delays") or not fit.excitation.has_influence or size == 1:
             return fit
         # So many parameters must also make up for their noise on new events.
-        each = size * (1 + fit.excitation.rank)
-        if (more := len(fit.excitation.decay) - 1) > 0:
-            cost = price(each * more, self._n_events) + each * more / 4
+        if more := (size - 1) * (len(fit.excitation.decay) - 1):
+            cost = price(more, self._n_events) + more / 4
             fit = self._better(
                 "delays", fit, fit.at.with_excitation(fit.excitation.with_delays()), cost
             )
-        cost = price(each + 1, self._n_events) + each / 4
-        while self._may_add_scale(fit):
+        # Once receivers differ by scale, each further scale would be a further rank.
+        while self._may_add_scale(fit) and fit.excitation.receiver.shape[2] < 3:
+            more = size * (1 + max(fit.excitation.rank, 1) * len(fit.excitation.decay))
+            cost = price(more, self._n_events) + more / 4
             gain, decay, sender, receiver = Probe(fit.objective, fit.at).new_leaders()
             if gain < cost / 2 and not (self._must("delays") and "delays" not in self.gains):
                 break
@@ -443,7 +450,7 @@ def _with_leaders(old: Excitation, decay: float, sender: Floats, receiver: Float
     before = old.offspring().sum(axis=1)
     wide = old.with_delays().with_scales(np.array([decay]), 0.0)
     new = sender / (before + sender + 1e-300)
-    mix, receivers = wide.mix * (1 - new[:, None]), wide.receiver.copy()
+    mix, receivers = wide.mix * (1 - new[:, None]), wide.by_scale.receiver.copy()
     mix[:, -1], receivers[:, :, -1] = new, receiver[:, None]
     return replace(
         wide, mix=mix, sender=wide.sender + sender[:, None] / old.rank, receiver=receivers
