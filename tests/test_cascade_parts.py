@@ -47,6 +47,8 @@ def make_model(gate, bins, once, popular=True, profile=True):
         baseline = replace(
             baseline, period=12.0, anchor=0.0, n_phases=24, cycle=rng.normal(0, 0.2, 8)
         )
+        if gate is None and bins != "same":
+            excitation = replace(excitation, fertility=np.array([0.3, 0.2, 0, -0.6]))
     model = ch.Hawkes(gate=gate or "all")
     at = PartsParameters(baseline, excitation, once)
     model._process = CascadeProcess(
@@ -88,6 +90,11 @@ def direct_rates(at, gate, t, times, sources):
             row[u] *= e.own_adds
             row *= active
             row[u] += e.own[u] * (1 if gate == "cross" else active[u])
+            if len(e.fertility):
+                parent = t - age - times[0]
+                row *= e.by_age()[
+                    (parent > 1e-12) + np.searchsorted(baseline.ages, parent, "right")
+                ]
             excited += e.mix[u, p] * row * decay * np.exp(-decay * age)
     at_risk = ~np.isin(np.arange(M), sources[past]) if at.once else 1
     return baseline.rates * size * (

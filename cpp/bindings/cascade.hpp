@@ -58,11 +58,12 @@ inline std::shared_ptr<const Pairs> read_pairs(Index n_sources, const py::tuple&
   return std::make_shared<Pairs>(n_sources, from.span(), to.span());
 }
 
-// The tuple (decay, same_bin, sender, receiver, own, pair), each with the time scales last. Rows
-// are padded to a multiple of `lanes`.
+// The tuple (decay, same_bin, sender, receiver, own, pair, fertility); all but the last end in the
+// time scales. Rows are padded to a multiple of `lanes`.
 inline Excitation read_excitation(const Cascades& data, std::shared_ptr<const Pairs> pairs,
-                                  const py::tuple& given, int lanes) {
-  if (given.size() != 6) fail("excitation must be (decay, same_bin, sender, receiver, own, pair)");
+                                  const py::tuple& given, Index n_age_steps, int lanes) {
+  if (given.size() != 7)
+    fail("excitation must be (decay, same_bin, sender, receiver, own, pair, fertility)");
   constexpr double kLimit = GivenFactors::kLimit;
   const auto decay = Input<double>("decay", given[0], {kAny}).within(kSlowestDecay, kLargest);
   const Index m = data.n_sources(), n = decay.size();
@@ -84,6 +85,11 @@ inline Excitation read_excitation(const Cascades& data, std::shared_ptr<const Pa
   }
   const Kernel kernel(decay.span(), decay.span(), data.lag > 0);
   std::copy(kernel.decay.begin(), kernel.decay.end(), e.values.begin());
+  const auto fertility = Input<double>("fertility", given[6], {kAny}).within(0, kLimit);
+  e.fertility.assign(fertility.span().begin(), fertility.span().end());
+  if (fertility.size() > 0 &&
+      (fertility.size() != n_age_steps || data.timeline.n_segments() > 1 || e.reaches_own_bin()))
+    fail("fertility needs one value for each age step, no exposure and no same_bin");
   return e;
 }
 

@@ -16,7 +16,7 @@ struct HeldLikelihood {
       : steps(read_steps(given)), core(data, read_pairs(data->n_sources(), pairs), steps, once) {}
 
   Excitation excitation(const py::tuple& given) const {
-    return read_excitation(*core.data, core.pairs, given, kLanes);
+    return read_excitation(*core.data, core.pairs, given, steps.n_age_steps(), kLanes);
   }
 
   template <class F>
@@ -81,7 +81,8 @@ py::tuple evaluate(HeldLikelihood& self, const py::tuple& baseline, const py::ob
                      view(e + at.sender(0), {m, at.rank, n}, {at.rank * width, width, 1}),
                      view(e + at.receiver(0), {m, at.rank, n}, {at.rank * width, width, 1}),
                      view(e + at.own(0), {m, n}, {width, 1}),
-                     view(e + at.pair(0), {at.n_pairs, n}, {width, 1})),
+                     view(e + at.pair(0), {at.n_pairs, n}, {width, 1}),
+                     view(starts.fertility, {std::ssize(model.excitation.fertility)}, {1})),
       py::make_tuple(column(outcomes, &Outcome::mean), column(outcomes, &Outcome::mean_log),
                      column(outcomes, &Outcome::expected)));
 }

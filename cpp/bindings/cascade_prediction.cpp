@@ -27,7 +27,8 @@ struct Predictor {
             const py::tuple& rates_in, const py::object& prior, const py::tuple& given, bool once,
             bool binned_future, Arg memory_in)
       : data(std::move(cascades)),
-        excitation(read_excitation(*data, read_pairs(data->n_sources(), pairs), given, 1)),
+        excitation(read_excitation(*data, read_pairs(data->n_sources(), pairs), given,
+                                   read_steps(steps_in).n_age_steps(), 1)),
         popularity(*data, prior) {
     ProfileSteps steps = read_steps(steps_in);
     const GivenRates rates(rates_in, data->n_sources(), steps, 0);

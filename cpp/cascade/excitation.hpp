@@ -62,6 +62,11 @@ struct Excitation {
   std::shared_ptr<const Pairs> pairs;
   ExcitationLayout at;
   std::vector<double> values;
+  // Empty, or by the age step of an event a factor of its offspring. It needs a timeline without
+  // changes, and no offspring in the parent's own bin.
+  std::vector<double> fertility = {};
+
+  double fertility_at(Index step) const { return fertility.empty() ? 1 : fertility[step]; }
 
   double operator[](Index place) const { return values[place]; }
   Vec lanes_at(Index place) const { return load(&values[place]); }

@@ -21,6 +21,12 @@ struct ProfileSteps {
     return 1 + (std::partition_point(ages.begin(), ages.end(), passed) - ages.begin());
   }
 
+  // The step of an event, whose offspring begin `lag` later. It is 0 for those of the first
+  // instant.
+  Index event_step(double origin, double time, double lag) const {
+    return time + lag > origin ? age_step(origin, time) : 0;
+  }
+
   double age_step_end(double origin, Index step) const {
     return step == 0 ? origin : step > std::ssize(ages) ? kInfinity : origin + ages[step - 1];
   }
@@ -41,6 +47,8 @@ class Profile {
     for (std::size_t j = 1; j < elapsed_.size(); ++j)
       elapsed_[j] = elapsed_[j - 1] + rhythm_[j] * (steps_.knots[j] - steps_.knots[j - 1]);
   }
+
+  const ProfileSteps& steps() const { return steps_; }
 
   double level(double origin, double time) const {
     return flat_ ? 1 : age_[steps_.age_step(origin, time)] * rhythm_[steps_.beat(time)];

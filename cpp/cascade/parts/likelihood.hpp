@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "cascade/kernel_terms.hpp"
 #include "cascade/parts/baseline.hpp"
+#include "cascade/parts/offspring.hpp"
 #include "cascade/parts/scan.hpp"
 #include "cascade/popularity.hpp"
 
@@ -17,70 +17,6 @@ struct Popularities {
   double rate = 1;
 };
 
-// The offspring that the windows' events are expected to have in sources that never close.
-class Offspring {
- public:
-  // `instant` is null, or has the same events in continuous time under an infinitely fast kernel.
-  Offspring(std::shared_ptr<const Cascades> data, const KernelTerms* instant, const Excitation& e)
-      : e_(e), later_(data, kernel_of(e, data->lag > 0), false), instant_(instant) {}
-
-  // Per unit of u's excitation of v.
-  double of_pair(int p, Index u, Index v, bool gated) const {
-    const double same = e_.same_bin(p), later = later_.pair_offspring(p, u, v, gated).value;
-    return same > 0 ? (1 - same) * later + same * instant_->pair_offspring(0, u, v, gated).value
-                    : later;
-  }
-
-  // Returns the total, and subtracts its slopes.
-  double subtract(bool own_is_gated, double* slopes) const {
-    double total = 0;
-    for (int p = 0; p < e_.at.n_scales; ++p) {
-      const double same = e_.same_bin(p);
-      const Fading later = subtract(later_, p, p, 1 - same, own_is_gated, slopes);
-      const double now = same > 0 ? subtract(*instant_, 0, p, same, own_is_gated, slopes).value : 0;
-      total += (1 - same) * later.value + same * now;
-      slopes[e_.at.decay() + p] += (1 - same) * later.moment / e_.decay(p);
-      slopes[e_.at.same_bin() + p] -= now - later.value;
-    }
-    return total;
-  }
-
- private:
-  static Kernel kernel_of(const Excitation& e, bool discrete) {
-    const std::span decays(&e.values[e.at.decay()], e.at.n_scales);
-    return {decays, decays, discrete};  // the shares play no part
-  }
-
-  Fading subtract(const KernelTerms& terms, int scale, int p, double share, bool own_is_gated,
-                  double* slopes) const {
-    const ExcitationLayout& at = e_.at;
-    Fading total;
-    const auto take = [&](Index place, Fading part) {
-      total = total + part * e_[place + p];
-      slopes[place + p] -= share * part.value;
-    };
-    const bool as_kept = own_is_gated == terms.data().timeline.gate_all();
-    for (Index v = 0; v < at.n_sources; ++v)
-      take(at.own(v),
-           as_kept ? terms.own_offspring(scale, v) : terms.pair_offspring(scale, v, v, true));
-    for (Index j = 0; j < at.n_pairs; ++j)
-      take(at.pair(j), terms.pair_offspring(scale, e_.pairs->from[j], e_.pairs->to[j], true));
-    if (at.rank == 0) return total;
-    terms.sent_offspring(scale, e_.active_receivers(terms.data().timeline, p), at.rank,
-                         [&](Index u, Index r, Fading part) { take(at.sender(u, r), part); });
-    std::vector<double> sender(at.n_sources * at.rank);
-    for (Index j = 0; j < std::ssize(sender); ++j) sender[j] = e_[at.sender(0, j) + p];
-    terms.received_offspring(scale, sender.data(), at.rank, [&](Index v, Index r, double part) {
-      slopes[at.receiver(v, r) + p] -= share * part;
-    });
-    return total;
-  }
-
-  const Excitation& e_;
-  KernelTerms later_;
-  const KernelTerms* instant_;
-};
-
 // It keeps the last evaluation's results by occurrence and by cascade, so it serves one caller.
 class PartsLikelihood {
  public:
@@ -89,9 +25,10 @@ class PartsLikelihood {
     double mean, mean_log, expected;
   };
 
-  // Where the slopes in the baseline, in the excitation and in same-bin offspring begin.
+  // Where the slopes begin. `surplus` holds, by sender and scale, the events that the fertility
+  // adds.
   struct Layout {
-    Index baseline = 1, excitation, same_bin;
+    Index baseline, excitation, fertility, surplus, same_bin;
   };
 
   PartsLikelihood(std::shared_ptr<const Cascades> cascades, std::shared_ptr<const Pairs> listed,
@@ -122,7 +59,10 @@ class PartsLikelihood {
     return {data, instant_ ? &*instant_ : nullptr, e};
   }
   Layout layout(const Excitation& e) const {
-    return {1, 1 + integrals.at.size, 1 + integrals.at.size + e.at.size()};
+    const Index fertility = 1 + integrals.at.size + e.at.size(),
+                surplus = fertility + std::ssize(e.fertility);
+    return {1, 1 + integrals.at.size, fertility, surplus,
+            surplus + (e.fertility.empty() ? 0 : e.at.n_sources * e.at.width)};
   }
 
   // The value, without the priors' normalising constants, and then the slopes; with kSquares,
@@ -132,7 +72,8 @@ class PartsLikelihood {
                                const Excitation& e) {
     std::optional<SameBin> same_bin;
     if (e.reaches_own_bin()) same_bin.emplace(e, own_is_gated());
-    const Model model{rates, prior, e, same_bin ? &*same_bin : nullptr, kernel_lanes(e), layout(e)};
+    const Model model{rates,     prior,         e, same_bin ? &*same_bin : nullptr, kernel_lanes(e),
+                      layout(e), total_reach(e)};
     std::vector<double> out(model.at.same_bin + (same_bin ? same_bin->at.size() : 0));
     integrals.set(rates);
     const Index size = std::ssize(outcomes), chunk = cascades_per_task(std::ssize(out));
@@ -158,6 +99,7 @@ class PartsLikelihood {
     if constexpr (!kSquares) {
       integrals.finish_slopes(&out[model.at.baseline]);
       if (e.at.n_scales > 0) out[0] -= offspring(e).subtract(own_is_gated(), slopes);
+      if (!e.fertility.empty()) subtract_surplus(e, &out[model.at.surplus], slopes);
       out[0] -= data->log_factorials;
     }
     return out;
@@ -208,7 +150,26 @@ class PartsLikelihood {
     const SameBin* same_bin;
     std::vector<KernelLanes> kernels;
     Layout at;
+    std::vector<double> reach;
   };
+
+  void add_surplus(Index i, const Model& model, Index lane, double* sums) const {
+    const Excitation& e = model.excitation;
+    Vec by_decay{};
+    for (const Stop& stop : stops.of(i, stops.stops, &Stops::Offsets::stop)) {
+      const auto [share, slope] =
+          released(model.kernels[lane / kLanes], stop, data->windows[i], data->lag);
+      const Index row = stop.source * e.at.width + lane;
+      const double events = data->window_weight[i] * stop.count,
+                   extra = events * (e.fertility[stop.age_step] - 1);
+      const Vec offspring = load(&model.reach[row]);
+      const double born = sum(offspring * share);
+      sums[0] -= extra * born, sums[model.at.fertility + stop.age_step] -= events * born;
+      by_decay -= extra * offspring * slope;
+      add(sums + model.at.surplus + row, extra * share);
+    }
+    add(sums + model.at.excitation + e.at.decay() + lane, by_decay);
+  }
 
   // Each task has its own copy of the gradient, so it must not be short beside that.
   Index cascades_per_task(Index gradient_size) const {
@@ -272,7 +233,9 @@ class PartsLikelihood {
       model.same_bin->add_slopes<kSquares>(bin, weight, slopes);
     }
     for (Index lane = 0; const KernelLanes& kernel : model.kernels) {
-      sums[0] += weight * scan.backward<kSquares>(lane, kernel, weight, sums + model.at.excitation);
+      sums[0] += weight * scan.backward<kSquares>(lane, kernel, weight, sums + model.at.excitation,
+                                                  sums + model.at.fertility);
+      if (!kSquares && !model.reach.empty()) add_surplus(i, model, lane, sums);
       lane += kLanes;
     }
     double* slopes = sums + model.at.baseline;

@@ -39,6 +39,7 @@ class PairTests {
         offspring_(likelihood.offspring(options.kernels)),
         left_(stops_.stops.size() * kernels_.size()),
         cascades_(data_.n_sources()),
+        surplus_(data_.n_sources()),
         bin_of_(stops_.occurrences.size()) {
     for (Index i = 0; i < std::ssize(data_.windows); ++i) {
       for (Index s = stops_.offsets[i].stop; s < stops_.offsets[i + 1].stop; ++s) {
@@ -47,7 +48,11 @@ class PairTests {
           seen.push_back(i);
         for (std::size_t b = 0; b < kernels_.size(); ++b) {
           left_[s * kernels_.size() + b] =
-              stop.count + (stop.previous < 0 ? Vec{} : faded(stop.previous, b, stop.time));
+              mass(stop) + (stop.previous < 0 ? Vec{} : faded(stop.previous, b, stop.time));
+          if (e.fertility.empty()) continue;
+          const Vec share = released(kernels_[b], stop, data_.windows[i], data_.lag).first;
+          surplus_[stop.source] += data_.window_weight[i] * (mass(stop) - stop.count) *
+                                   sum(shares(stop.source, b) * share);
         }
       }
     }
@@ -67,6 +72,8 @@ class PairTests {
   }
 
  private:
+  double mass(const Stop& stop) const { return stop.count * e_.fertility_at(stop.age_step); }
+
   // R of a stop's source at a later time.
   Vec faded(Index s, std::size_t b, double time) const {
     return left_[s * kernels_.size() + b] * exp(-kernels_[b].decay * (time - stops_.stops[s].time));
@@ -137,6 +144,7 @@ class PairTests {
     for (const Source u : senders) {
       const Index j = column[u];
       const auto& kernels = options_.kernels;
+      problem.cost[j] += surplus_[u];
       for (int p = 0; p < kernels.at.n_scales; ++p) {
         if (const double share = kernels[kernels.at.own(u) + p]; share > 0)
           problem.cost[j] += share * offspring_.of_pair(p, u, v, u != v || fit_.own_is_gated());
@@ -240,7 +248,8 @@ class PairTests {
                   ((parent.time < closing.time ? pending(closing.time) : splat(1)) -
                    pending(data_.windows[i].end));
       }
-      cost[column[parent.source]] -= data_.window_weight[i] * closing.closing * sum(spared);
+      cost[column[parent.source]] -=
+          data_.window_weight[i] * closing.closing * mass(parent) * sum(spared);
     }
   }
 
@@ -253,6 +262,7 @@ class PairTests {
   Offspring offspring_;
   Buffer<Vec> left_;                          // R just after each stop
   std::vector<std::vector<Index>> cascades_;  // by source, those that it appears in
+  std::vector<double> surplus_;               // by sender: the cost that the fertility adds
   bool same_bin_ = false;
   std::vector<Index> bin_of_;             // by occurrence
   std::vector<Eigen::MatrixXd> parents_;  // by bin: (target, parent)

@@ -21,6 +21,15 @@ struct KernelLanes {
   }
 };
 
+// The share of an event's offspring that falls in a window, and its slope in the decay.
+inline std::pair<Vec, Vec> released(const KernelLanes& kernel, const Stop& stop, const Window& w,
+                                    double lag) {
+  const double before = std::max(w.start - stop.time - lag, 0.0), after = w.end - stop.time - lag;
+  const Vec first = before > 0 ? exp(-kernel.decay * before) : splat(1),
+            last = exp(-kernel.decay * after);
+  return {first - last, after * last - before * first};
+}
+
 inline void add(double* to, Vec x) { store(to, load(to) + x); }
 
 class Scan {
@@ -57,7 +66,7 @@ class Scan {
       Vec cross{};
       for (Index r = 0; r < rank; ++r) {
         cross += e.lanes_at(e.at.receiver(stop.source, r) + lane) * (here[kSent + r] = sent[r]);
-        arrived[r] += stop.count * e.lanes_at(e.at.sender(stop.source, r) + lane);
+        arrived[r] += mass(stop) * e.lanes_at(e.at.sender(stop.source, r) + lane);
       }
       for (; link != last && link->to == begin_ + s; ++link) {
         cross += e.lanes_at(e.at.pair(link->pair) + lane) * left(lane, link->from) *
@@ -77,7 +86,8 @@ class Scan {
   // that closed sources are spared. With kSquares it adds the information in place of the slopes:
   // at the decay's place, that of the log of the whole time scale.
   template <bool kSquares>
-  double backward(Index lane, const KernelLanes& kernel, double weight, double* slopes) {
+  double backward(Index lane, const KernelLanes& kernel, double weight, double* slopes,
+                  double* by_fertility) {
     const Excitation& e = *e_;
     const Index rank = e.at.rank, size = std::ssize(stops_);
     const auto power = [](auto x) { return kSquares ? x * x : x; };
@@ -113,10 +123,16 @@ class Scan {
         by_own[stop.previous - begin_] += by_here * here[kOwnFade];
         by_decay -= by_here * here[kOwn] * (stop.time - stops_[stop.previous - begin_].time);
       }
+      if (!kSquares && !e.fertility.empty()) {
+        Vec by_mass = by_own[s];
+        for (Index r = 0; r < rank; ++r)
+          by_mass += later[r] * e.lanes_at(e.at.sender(stop.source, r) + lane);
+        by_fertility[stop.age_step] += stop.count * sum(by_mass);
+      }
       const double gap = s > 0 ? stop.time - stops_[s - 1].time : 0;
       for (Index r = 0; r < rank; ++r) {
         add(slopes + e.at.receiver(stop.source, r), by_cross * power(here[kSent + r]));
-        add(slopes + e.at.sender(stop.source, r), power(stop.count) * later[r]);
+        add(slopes + e.at.sender(stop.source, r), power(mass(stop)) * later[r]);
         arrived[r] += by_cross * power(e.lanes_at(e.at.receiver(stop.source, r) + lane));
         if (!(gap > 0)) continue;
         const Vec by_sent = later[r] + std::exchange(arrived[r], Vec{});
@@ -131,7 +147,8 @@ class Scan {
     const Vec spared = kernel.lift * pending;
     add(slopes + e.at.decay(), by_decay + by_height * kernel.lift + weight * lag_ * spared);
     add(slopes + e.at.same_bin(), -(by_height * kernel.height + weight * spared) / kernel.later);
-    return sum(spared) + (closing_links_.empty() ? 0 : spare_later(lane, kernel, weight, slopes));
+    return sum(spared) +
+           (closing_links_.empty() ? 0 : spare_later(lane, kernel, weight, slopes, by_fertility));
   }
 
  private:
@@ -142,18 +159,21 @@ class Scan {
   }
 
   Vec* kept(Index lane, Index s) { return &kept_[(lane / kLanes * stops_.size() + s) * stride_]; }
+  // A stop's events as parents.
+  double mass(const Stop& stop) const { return stop.count * e_->fertility_at(stop.age_step); }
   double gate(const Stop& stop) const {
     return stop.occurrence < 0 || stop.closing != 0 ? 1 : occurrences_[stop.occurrence].gate;
   }
   // R just after a stop, which is numbered among all cascades' stops.
-  Vec left(Index lane, Index s) { return kept(lane, s - begin_)[kOwn] + stops_[s - begin_].count; }
+  Vec left(Index lane, Index s) { return kept(lane, s - begin_)[kOwn] + mass(stops_[s - begin_]); }
   Vec fade(const KernelLanes& kernel, Index s, double time) const {
     return exp(-kernel.decay * (time - stops_[s - begin_].time));
   }
 
   // A closed source is also spared all offspring of the events that follow, but none of those
   // that would come after the window's end.
-  double spare_later(Index lane, const KernelLanes& kernel, double weight, double* slopes) {
+  double spare_later(Index lane, const KernelLanes& kernel, double weight, double* slopes,
+                     double* by_fertility) {
     const Excitation& e = *e_;
     const Index size = std::ssize(stops_);
     Vec* beyond = by_stop_.data();
@@ -168,14 +188,16 @@ class Scan {
       const Stop &parent = stops_[from - begin_], &target = stops_[to - begin_];
       const Index place = pair < 0 ? e.at.own(target.source) : e.at.pair(pair);
       const double follows = parent.time >= target.time;
-      const Vec offspring = target.closing * e.lanes_at(place + lane);
+      const Vec each = target.closing * e.lanes_at(place + lane), offspring = mass(parent) * each;
+      const Vec share = weight * (follows - beyond[from - begin_]);
+      if (!e.fertility.empty()) by_fertility[parent.age_step] += sum(each * share);
       spared += offspring * follows;
       leave_out(from - begin_, offspring);
-      add(slopes + place, weight * target.closing * (follows - beyond[from - begin_]));
+      add(slopes + place, mass(parent) * target.closing * share);
     }
     for (Index r = 0; r < e.at.rank; ++r) {
       const auto sent = [&](Index s) {
-        return stops_[s].count * e.lanes_at(e.at.sender(stops_[s].source, r) + lane);
+        return mass(stops_[s]) * e.lanes_at(e.at.sender(stops_[s].source, r) + lane);
       };
       const auto shut = [&](Index s) {
         return stops_[s].closing * e.lanes_at(e.at.receiver(stops_[s].source, r) + lane);
@@ -192,8 +214,12 @@ class Scan {
         for (Index s = first; s < past; ++s) {
           spared += sent(s) * closed, to_come -= sent(s);
           leave_out(s, sent(s) * all_closed);
-          add(slopes + e.at.sender(stops_[s].source, r),
-              weight * stops_[s].count * (closed - all_closed * beyond[s]));
+          const Vec by_sent = weight * (closed - all_closed * beyond[s]);
+          const Index place = e.at.sender(stops_[s].source, r);
+          add(slopes + place, mass(stops_[s]) * by_sent);
+          if (!e.fertility.empty())
+            by_fertility[stops_[s].age_step] +=
+                stops_[s].count * sum(by_sent * e.lanes_at(place + lane));
         }
       }
     }

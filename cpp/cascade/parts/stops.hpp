@@ -17,6 +17,7 @@ struct Stop {
   double closing = 0, closing_size = 0;  // how much of the gate and of the size closes
   Index previous = -1;                   // the same source's stop before
   Index occurrence = -1;
+  Index age_step = 0;
 };
 
 // From the events at one stop to another stop, by a listed pair; by -1 if the source is the same.
@@ -131,15 +132,15 @@ class Stops {
       for (; past < end && stops[past].time == time; ++past) {
         Stop& stop = stops[past];
         const Index before = std::exchange(last_stop_[stop.source], past);
+        stop.age_step = steps.event_step(origin(data, w), time, data.lag);
         stop.previous = before < begin ? -1 : before;
         if (once && stop.count + (stop.count > 0 && last_events_[stop.source] >= begin) > 1)
           fail("source ", stop.source, " appears twice in cascade ", i, ", which `once` forbids");
         if (scored && stop.count > 0) {
           const auto& row = data.timeline.row_at(stop.source, data.timeline.segment_at(time));
-          const Index age = time > data.time[w.begin] ? steps.age_step(origin(data, w), time) : 0;
           stop.occurrence = std::ssize(occurrences);
           occurrences.push_back({stop.source, -1, stop.count, double(row.active)});
-          settings.push_back({time, row.size, i, age, steps.beat(time)});
+          settings.push_back({time, row.size, i, stop.age_step, steps.beat(time)});
         }
         if (stop.occurrence < 0 && stop.closing == 0) continue;
         for (const Index j : pairs.received_by(stop.source)) {

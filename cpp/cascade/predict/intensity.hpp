@@ -39,6 +39,11 @@ struct CascadeIntensity {
   int n_scales() const { return excitation.at.n_scales; }
   bool popular() const { return !shapes.empty(); }
   bool own_is_gated() const { return once || data.timeline.gate_all(); }
+  // The factor of the offspring of an event at this time.
+  double fertility(double origin, double time) const {
+    if (excitation.fertility.empty()) return 1;
+    return excitation.fertility[profile.steps().event_step(origin, time, data.lag)];
+  }
   // A summary is the age (or -1), the popularity's shape and rate, by scale and source the events
   // whose offspring are still to come, and under `once` the sources that have adopted.
   Index summary_width() const { return 3 + (n_scales() + once) * data.n_sources(); }

@@ -122,13 +122,14 @@ class CascadeSimulator {
   std::span<const Birth> draw(Random& random, const CascadeState& state,
                               const Choices<Route>& legacy_of_state, double horizon,
                               Scratch& scratch) const {
-    Path path{random, state, horizon, Births<Birth>(scratch.births, max_events_)};
+    Path path{random, state, horizon, state.origin(), Births<Birth>(scratch.births, max_events_)};
     add_immigrants(path);
     for (double x = random.exponential(); x < legacy_of_state.total(); x += random.exponential())
       add_child(path, legacy_of_state.find(x), -1, 0);
     double x = random.exponential();
     const auto breed = [&](Birth born) {
-      const double mass = children_.total(born.source);
+      const double mass =
+          children_.total(born.source) * m_.fertility(path.origin, state.now() + born.wait);
       for (; x < mass; x += random.exponential()) {
         // Offspring in the parent's own bin are those of a parent anywhere in it.
         const double place = !m_.binned_future ? 0 : m_.same_bin ? random.uniform() : 1;
@@ -145,7 +146,7 @@ class CascadeSimulator {
   struct Path {
     Random& random;
     const CascadeState& state;
-    double horizon;
+    double horizon, origin;
     Births<Birth> births;
   };
 
@@ -165,7 +166,7 @@ class CascadeSimulator {
     const double now = path.state.now();
     const double popularity = m_.popular() ? path.state.popularity().draw(random) : 1;
     const double spacing = 1 / (popularity * immigrants_.total());
-    double origin = path.state.origin();
+    double& origin = path.origin;
     for (double t = 0; spacing < kInfinity;) {
       t += m_.profile.length_for(origin, now + t, random.exponential() * spacing);
       if (!(t < path.horizon)) break;

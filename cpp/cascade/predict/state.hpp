@@ -285,6 +285,7 @@ class CascadeState {
   void add_event(Source u, double count) {
     origin_ = std::min(origin_, now_);
     if (m_.once) adopt(u);
+    count *= m_.fertility(origin_, now_ - data_.lag);
     for (int p = 0; p < m_.n_scales(); ++p) send(u, p, count * (1 - e_.same_bin(p)));
   }
 

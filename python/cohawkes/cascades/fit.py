@@ -21,6 +21,7 @@ from ..optimize.runtime import Progress
 from .axis import Axis, first_repeat
 from .climber import Climber, stop_reason
 from .parts.baseline import Baseline
+from .parts.excitation import Excitation
 from .parts.objective import Data, PartsObjective
 from .parts.pairs import count_pairs
 from .parts.parameters import PartsParameters
@@ -143,7 +144,8 @@ def _result(search: Search, fit: Fit) -> Result:
 def at_mean_rates(fit: Fit) -> PartsParameters:
     """The same model, with rates that are means over the windows and the cascades."""
     at, data = fit.at, fit.objective.data
-    flat = at.with_baseline(Baseline(at.baseline.rates))
+    silent = Excitation.none(len(data.counts), at.excitation.decay)
+    flat = PartsParameters(Baseline(at.baseline.rates), silent, at.once)
     prior = at.baseline.prior(data.ties)
     popularity = data.weights * (1 if prior is None else prior[0] / prior[1])
     mean = popularity @ fit.objective.evaluate(at).expected

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._types import Floats, Ints
 from ...io.archive import Record
+from .baseline import age_basis
 
 
 class ByScale(NamedTuple):
@@ -21,6 +22,8 @@ class ByScale(NamedTuple):
     receiver: Floats
     own: Floats
     pair: Floats
+    # By age step alone; empty without it.
+    fertility: Floats
 
 
 def _no_pairs() -> Ints:
@@ -49,6 +52,8 @@ class Excitation(Record):
     pair: Floats = field(default_factory=lambda: np.zeros(0))
     # Whether, in bins, offspring may fall in their parent's own.
     same_bin: bool = False
+    # The log of a factor of an event's offspring, at the knots of the baseline's age; 0 on average.
+    fertility: Floats = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def none(cls, n_sources: int, decay: Floats) -> Excitation:
@@ -82,7 +87,11 @@ class Excitation(Record):
         if not self.own_adds:
             own = own - np.einsum("vrp,vrp->vp", sender, receiver)
         pair = self.pair[:, None] * mix[self.senders]
-        return ByScale(self.decay, self._same_bin()[0], sender, receiver, own, pair)
+        return ByScale(self.decay, self._same_bin()[0], sender, receiver, own, pair, self.by_age())
+
+    def by_age(self) -> Floats:
+        size = len(self.fertility)
+        return np.exp(age_basis(size) @ self.fertility) if size else self.fertility
 
     def pull_back(self, by: ByScale) -> dict[str, Floats]:
         """Slopes in `by_scale`, as slopes in the fields; that in the decay is in its log."""
@@ -93,7 +102,11 @@ class Excitation(Record):
         mix = np.broadcast_to(self.mix, by.own.shape)
         by_mix = np.einsum("urp,ur->up", sender, self.sender) + by.own * self.own[:, None]
         by_mix += self._by_sender(by.pair * self.pair[:, None])
+        size = len(self.fertility)
         return {
+            "fertility": (by.fertility * whole.fertility) @ age_basis(size)
+            if size
+            else self.fertility,
             "decay": self.decay * (by.decay + by.same_bin * self._same_bin()[1]),
             "mix": by_mix if self.has_delays else by_mix.sum(axis=0, keepdims=True),
             "sender": np.einsum("urp,up->ur", sender, mix),

@@ -91,7 +91,7 @@ class PartsObjective:
             "rates": (data.least_rate, np.inf),
             "shape": (np.log(0.15), np.log(1e4)),
             "head_start": (0, 2),
-            **dict.fromkeys(("age", "cycle", "covariates"), (-30, 30)),
+            **dict.fromkeys(("age", "cycle", "covariates", "fertility"), (-30, 30)),
             # The factors need ceilings, as the diagonal must cancel their product without losing digits.
             **dict.fromkeys(("sender", "receiver"), (0, 1e4)),
             "pair": (0, np.inf),
@@ -145,8 +145,8 @@ class PartsObjective:
         cost, by_scale = self._charge_offspring(at, by_scale)
         slopes |= at.excitation.pull_back(by_scale)
         for name, precision in self._precisions.items():
-            pull = precision @ getattr(at.baseline, name)
-            cost += pull @ getattr(at.baseline, name) / 2
+            logs = at.excitation.fertility if name == "fertility" else getattr(at.baseline, name)
+            cost += (pull := precision @ logs) @ logs / 2
             slopes[name] = slopes[name] - pull
         return value - cost, self._join(slopes)
 
@@ -161,6 +161,10 @@ class PartsObjective:
         _, by_baseline, by_scale, (_, _, expected) = self.core.curvature(**values)
         blocks = self._pull_back_baseline(at, values, by_baseline, 2)
         blocks |= at.excitation.information(ByScale(*by_scale))
+        if len(at.excitation.fertility):
+            blocks["fertility"] = (
+                self._events_by_knot * by_scale[0].sum() / self._events_by_knot.sum()
+            )
         for name, precision in self._precisions.items():
             blocks[name] = blocks[name] + precision.diagonal()
         if len(shape := at.baseline.shape):
@@ -214,7 +218,23 @@ class PartsObjective:
     def _precisions(self) -> Blocks:
         baseline = self.like.baseline
         names = [name for name in ("age", "cycle", "covariates") if name in self.bounds]
-        return {name: _precision(len(getattr(baseline, name)), name == "age") for name in names}
+        found = {name: _precision(len(getattr(baseline, name)), name == "age") for name in names}
+        if size := len(self.like.excitation.fertility):
+            # Held to a mean of 0, so that an influence is that of a typical event.
+            mean = self._events_by_knot / self._events_by_knot.sum()
+            found["fertility"] = 20 * _precision(
+                size, True
+            ) + self.data.scales.n_scored / 3 * np.outer(mean, mean)
+        return found
+
+    @cached_property
+    def _events_by_knot(self) -> Floats:
+        rows, basis = self.core.occurrences(), age_basis(len(self.like.baseline.age))
+        seen = np.bincount(
+            rows["age_step"], rows["count"] * self.data.weights[rows["cascade"]], len(basis)
+        )
+        seen[0] = max(seen[0], self.data.weights.sum())  # first events are mostly history
+        return seen @ basis
 
     def _charge_offspring(self, at: PartsParameters, by: ByScale) -> tuple[float, ByScale]:
         """L1 and L2 on the entries of the excitation matrix, and the slopes less theirs."""
@@ -237,7 +257,7 @@ class PartsObjective:
             sender -= l2 * by_left.reshape(sender.shape)
             receiver -= l2 * by_right.reshape(sender.shape)
             own, pair = own - l2 * entries[:size, None], pair - l2 * entries[size:, None]
-        return float(cost), ByScale(by.decay, by.same_bin, sender, receiver, own, pair)
+        return float(cost), by._replace(sender=sender, receiver=receiver, own=own, pair=pair)
 
 
 @cache

@@ -20,11 +20,13 @@ from .probes import Probe
 from .search import offer
 
 # Parts are screened on a sample of this many events, or of this share of them if that is more.
-_SAMPLE, _SAMPLE_SHARE = 20_000, 0.05
+_SAMPLE, _SAMPLE_SHARE = 20_000, 0.03
+# Of long cascades it takes this many stretches, each with this many events of history.
+_STRETCHES, _HISTORY = 30, 150
 # Pruning matters once noise in the pairs adds this many offspring to each event.
 _NOISE = 0.02
 # The share of the excitation's gain from which the baseline's parts get a full trial.
-_RIVAL_SHARE = 0.6
+_RIVAL_SHARE = 0.85
 
 
 def needs_parts(settings: Settings, events: Events, plain: PlainParameters) -> bool:
@@ -38,7 +40,9 @@ def needs_parts(settings: Settings, events: Events, plain: PlainParameters) -> b
         return True
     costs = {}
     for part in ("age", "cycle", "covariates"):
-        if offered := offer(part, at.baseline, data):
+        if offered := offer(
+            part, at.baseline, Axis(events) if part == "cycle" else data.axis, data.ties
+        ):
             at, costs[part] = at.with_baseline(offered[0]), price(offered[1], n_events)
     probe = Probe(PartsObjective(data, at), at)
     if _has_rival(probe):
@@ -131,7 +135,37 @@ def _same_bin_gain(probe: Probe) -> float:
 
 
 def _sample(events: Events) -> Events:
-    """Cascades from all over the data, if there are many."""
+    """Cascades from all over the data, or stretches of them if they are few and long.
+
+    A trend within a long cascade then shows as a difference in popularity between its stretches.
+    """
     size = max(_SAMPLE, _SAMPLE_SHARE * events.n_events)
-    stride = min(int(events.n_events // size), events.n_sequences // 50)
-    return events.take(np.arange(0, events.n_sequences, stride)) if stride > 1 else events
+    stride = min(int(events.n_events // size), events.n_sequences // _STRETCHES)
+    if stride > 1:
+        events = events.take(np.arange(0, events.n_sequences, stride))
+    if events.n_events < 2 * size or events.source is None:
+        return events
+    time, windows = events.time, events.packed
+    rows = (np.arange(_STRETCHES) + 0.5) * events.n_events // _STRETCHES
+    owner = np.searchsorted(events.offsets, rows, "right") - 1
+    stretches = []
+    for row, i in zip(rows.astype(int), owner, strict=True):
+        begin, own = windows.begin[i], time[windows.begin[i] : windows.stop[i]]
+        start, end = own.take([row - begin, row - begin + int(size) // _STRETCHES], mode="clip")
+        first, stop = begin + np.searchsorted(own, [start, end])
+        if windows.first[i] <= first < stop:
+            stretches.append(
+                (i, max(begin, first - _HISTORY), stop, start, end - (events.step or 0))
+            )
+    if not stretches:
+        return events
+    owner, begin, stop, start, end = map(np.array, zip(*stretches, strict=True))
+    kept = np.concatenate([np.arange(*ends) for ends in zip(begin, stop, strict=True)])
+    return events.take(owner, events.offsets[owner]).replace(
+        time=time[kept],
+        source=events.source[kept],
+        offsets=np.r_[0, np.cumsum(stop - begin)],
+        start=start,
+        end=end,
+        opens_at_first=np.zeros(len(owner), bool),
+    )

@@ -15,6 +15,7 @@ import numpy as np
 from ..._types import Floats
 from ...intensity.choice import price
 from ...optimize.newton import Optimum
+from ..axis import Axis
 from ..climber import Climber
 from .baseline import Baseline, age_basis, with_age, with_calendar, with_cycle
 from .evidence import InfluenceTest, count_factors, weigh_influence
@@ -70,14 +71,14 @@ def even_factors(data: Data, excitation: Excitation, offspring: float) -> Excita
     return excitation.with_factors(offspring * (data.counts > 0), data.counts / data.counts.sum())
 
 
-def offer(part: str, baseline: Baseline, data: Data) -> tuple[Baseline, int] | None:
+def offer(part: str, baseline: Baseline, axis: Axis, ties: Floats) -> tuple[Baseline, int] | None:
     """The baseline with a part that as yet does little, and its number of parameters."""
     if part == "popularity":
-        head_start = np.full(int(data.ties.any()), 0.1)
+        head_start = np.full(int(ties.any()), 0.1)
         wider = replace(baseline, shape=np.array([2.0]), head_start=head_start)
-        return (wider, 1 + len(head_start)) if len(data.ties) > 1 else None
+        return (wider, 1 + len(head_start)) if len(ties) > 1 else None
     found = {"age": with_age, "cycle": with_cycle, "covariates": with_calendar}[part](
-        baseline, data.axis
+        baseline, axis
     )
     return found and (found, len(getattr(found, part)) - 2 * (part == "age"))
 
@@ -113,7 +114,9 @@ class Search:
         if self.once:
             self.gains["once"] = -fit.value + (fit := self._fit(replace(fit.at, once=True))).value
         for part in ("cycle", "covariates", "age", "popularity"):
-            offered = offer(part, fit.at.baseline, data) if self._may(part) else None
+            offered = (
+                offer(part, fit.at.baseline, data.axis, data.ties) if self._may(part) else None
+            )
             if offered is None:
                 if self._must(part):
                     raise ValueError(f"parts names {part!r}, but {_LACKS[part]}")
@@ -136,6 +139,7 @@ class Search:
                 fit = self._fewer_scales(self._choose_pairs(fit))
             fit = self._fewer_baseline_parts(self._fewer_excitations(fit))
             fit = self._against_no_influence(fit, rival)
+            fit = fit and self._fertility(fit)
         if fit is None:
             self.gains = gains_of_rival
             fit = self._fewer_baseline_parts(rival)
@@ -413,6 +417,15 @@ class Search:
         if null.value - rival.value > price(len(self.data.counts) + 1, self._n_events):
             return null
         return None
+
+    def _fertility(self, fit: Fit) -> Fit:
+        """The age may also change how many offspring an event has: news goes stale."""
+        size, excitation = len(fit.at.baseline.age), fit.excitation
+        gated = self.data.axis.events.exposure is not None
+        if not size or not excitation.has_influence or excitation.same_bin or gated:
+            return fit
+        start = fit.at.with_excitation(replace(excitation, fertility=np.zeros(size)))
+        return self._better("age", fit, start, price(size, self._n_events))
 
     def _weigh(self, fit: Fit, null: float) -> InfluenceTest:
         return weigh_influence(

@@ -45,6 +45,8 @@ def part_table(
             table = _table(
                 "age", np.r_[0, baseline.ages], "factor of the baseline", baseline.by_age()[1:]
             )
+            if len(excitation.fertility):
+                table["factor of the offspring"] = excitation.by_age()[1:]
             return table[~table.index.duplicated(keep="last")]
         case "covariates":
             factors = np.exp(baseline.covariates / baseline.moments[1])
