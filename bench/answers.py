@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 
 import cohawkes as ch
 from cohawkes import baselines, datasets, evaluation
-from common import Row, best_time, coarse_model, duration, run_tables
+from common import Row, best_time, coarse_model, duration, run_tables, timed
 
 SHOPS = {
     "cdnow-sample": ("1997-10-01", "39 weeks"),
@@ -57,7 +58,7 @@ def weeks(data: Path) -> Iterator[Row]:
         }
 
 
-def calibration(data: Path, n_logs: int = 30) -> Iterator[Row]:
+def calibration(data: Path, n_logs: int = 40) -> Iterator[Row]:
     """90% intervals of weekly totals and of their sum, on refits to each model's own simulations."""
     people = datasets.make_communities(1000, random_state=0).events
     log = read_shop(data, "grocery")
@@ -85,41 +86,43 @@ def calibration(data: Path, n_logs: int = 30) -> Iterator[Row]:
 
 def updates(data: Path) -> Iterator[Row]:
     """A state after 30 daily updates, against a forecast of 30 days from the whole log."""
-    calls = read_calls(data).to_frame()
-    logs = {"911": calls} | {
-        name: read_shop(data, name).rename(columns={"date": "time", "customer": "sequence"})
-        for name in ("cdnow-full", "grocery")
+    memes = pd.read_csv(data / "memetracker-top100.csv").rename(columns={"cascade": "sequence"})
+    memes["time"] = pd.to_datetime(memes["unix_time"], unit="s")
+    calls, names = read_calls(data).to_frame(), {"date": "time", "customer": "sequence"}
+    shop = read_shop(data, "cdnow-full").rename(columns=names)
+    grocery = read_shop(data, "grocery").rename(columns=names)
+    for name, log, model in (
+        ("cdnow-full", shop, ch.Harmless()),
+        ("cdnow-full", shop, ch.Harmless(parts=())),
+        ("grocery", grocery, ch.Harmless()),
+        ("grocery", grocery, ch.Hawkes()),
+        ("911", calls, ch.Harmless()),
+        ("911", calls, ch.Harmless(parts=())),
+        ("MemeTracker", memes, ch.CoarseHawkes()),
+    ):
+        yield {"log": name, "model": repr(model), **_updated(log, model)}
+
+
+def _updated(log: pd.DataFrame, model: Any) -> Row:
+    events = lambda rows: ch.Events(rows["time"], rows["sequence"], rows.get("source"))
+    days = log["time"].dt.normalize()
+    late = days > days.max() - pd.Timedelta(days=30)
+    past, batches = events(log[~late]), [events(rows) for _, rows in log[late].groupby(days)]
+    state = model.fit(past).state(past)
+    each = np.median([timed(partial(state.update, batch))[1] for batch in batches])
+    with tempfile.TemporaryDirectory() as folder:
+        state.save(Path(folder, "state"))
+        state = ch.load(Path(folder, "state"))
+    ask = partial(state.forecast, "30 days", by="sequence")
+    found, right = ask(), model.forecast(events(log), "30 days", by="sequence")
+    some = np.random.default_rng(0).choice(past.sequences, 200).tolist()
+    ones = [best_time(partial(ask, sequences=[label]), 0, 1) for label in some]
+    return {
+        "mean difference": f"{(found['expected'] / right['expected'] - 1).abs().mean():.2%}",
+        "an update": duration(each),
+        "one subject's forecast": duration(np.median(ones)),
+        "the slowest of 200": duration(max(ones)),
     }
-    for name, log in logs.items():
-        days = log["time"].dt.normalize()
-        first = days.max() - pd.Timedelta(days=29)
-        events = lambda rows: ch.Events(rows["time"], rows["sequence"])
-        past = events(log[days < first])
-        for model in (ch.Harmless(), ch.Hawkes(), baselines.GammaPoisson()):
-            state = model.fit(past).state(past)
-            batches = [events(rows) for _, rows in log[days >= first].groupby(days)]
-            began = time.process_time()
-            for batch in batches:
-                state.update(batch)
-            each = (time.process_time() - began) / len(batches)
-            with tempfile.TemporaryDirectory() as folder:
-                state.save(Path(folder, "state"))
-                state = ch.load(Path(folder, "state"))
-            found, right = state.forecast("30 days"), model.forecast(events(log), "30 days")
-            difference = (found["expected"] / right["expected"] - 1).abs()
-            labels = iter(np.resize(past.sequences, 10**6).tolist())
-            one = lambda state=state, labels=labels: state.forecast(
-                "30 days", sequences=[next(labels)]
-            )
-            yield {
-                "log": name,
-                "model": repr(model),
-                "mean difference": f"{difference.mean():.1e}",
-                "an update": duration(each),
-                "one subject's forecast": duration(
-                    np.median([best_time(one, 0, 1) for _ in range(200)])
-                ),
-            }
 
 
 def update_costs(data: Path) -> Iterator[Row]:
