@@ -19,6 +19,7 @@ _BLOCK_VALUES = 4_000_000
 Cloud = tuple[Floats, Floats]
 # In the core's memory: the clock's values, then by component four values, and four by column.
 _CLOCK_VALUES = 5
+_BANDS = 4
 
 
 class ParticleProcess(SequenceProcess):
@@ -84,19 +85,33 @@ class ParticleProcess(SequenceProcess):
                 yield rows, backend.from_end(_take(events.packed, rows), *cloud)
             return
         # The memory holds every subject's own values; these only give the shape.
-        baseline, excitation, decay = Parameters.of(self.parameters())
+        baseline, excitation, decay = Parameters.of(self.parameters().repeat(self._n_bands(), 0))
         spread = np.full_like(excitation, self._narrows())
         model = backend.Intensity(
             np.c_[baseline, spread[:, 0]], np.stack([excitation, decay, spread], axis=-1)
         )
         yield slice(None), Predictor(model, events.packed, memory=events.memory)
 
+    def _n_bands(self) -> int:
+        return _BANDS if self._narrows() else 1
+
     def _merged(self, memory: Floats) -> Floats:
-        """One component for each identity, in place of its particles."""
+        """A few components for each identity, in place of its particles.
+
+        A belief cannot hold a spread of decays, so each takes the particles of one band of them.
+        """
         count, size = self.parameters().shape
         n, width = len(memory), 4 + 4 * (size // 2)
         groups = memory[:, _CLOCK_VALUES:].reshape(n, count, -1, width // 4, 4)
         log_weight = np.maximum(groups[..., 0, 0] - groups[..., 0, 1], -1e100)
+        if (bands := self._n_bands()) > 1:
+            order = np.argsort(groups[..., 1, 3], axis=2, kind="stable")
+            order = np.pad(order, [(0, 0), (0, 0), (0, spare := -order.shape[2] % bands)], "edge")
+            log_weight = np.take_along_axis(log_weight, order, 2)
+            log_weight[..., order.shape[2] - spare :] = -1e100
+            groups = np.take_along_axis(groups, order[..., None, None], 2)
+            groups = groups.reshape(n, count * bands, -1, width // 4, 4)
+            log_weight = log_weight.reshape(groups.shape[:3])
         total = np.logaddexp.reduce(log_weight, axis=2)
         weight = np.exp(log_weight - total[..., None])
 
