@@ -23,7 +23,7 @@ def arguments(count=1, spread=1.0):
         "n_received": 1,
         "paced": PACED,
         "ages": scale[..., None] * [[2, 0.8]],
-        "leaving": scale * [0.1, 0.3],
+        "leaving": scale * [0.1, 0.3, 0.2],
         "gap": (GAP_KNOTS, GAP[:-1], GAP[1:], False),
         "shared": (DAY, SHARED, SHARED, True),
     }
@@ -58,7 +58,7 @@ def direct_log_likelihood(own, received, end):
             age = np.maximum(clocks[paced] - np.interp(time, grid, clocks[paced]), 0)
             rate += (grid > time) * excitation * decay * np.exp(-decay * age) * speeds[paced]
     hazard = np.interp([own[-1], end], grid, cumulative_trapezoid(rate, grid, initial=0))
-    odds = 0.1 / (1 + 0.3 * np.arange(len(own)))
+    odds = 0.1 / (1 + 0.3 * np.arange(len(own))) + 0.2 * np.diff(own, prepend=own[0])
     quiet = np.log(odds[-1] + np.exp(hazard[0] - hazard[1])) - hazard[0]
     return np.log(np.interp(own, grid, rate)).sum() + quiet - np.log1p(odds).sum()
 

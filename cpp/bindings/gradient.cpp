@@ -26,7 +26,7 @@ py::dict gradient_of(const HeldStreams& self, py::handle weights_in) {
   const Gradient out{zeros("baseline", {r, k, 2}),
                      zeros("columns", {r, k, model.n_columns, 3}),
                      zeros("ages", {r, k, model.n_ages, 2}),
-                     zeros("leaving", {r, k, 2}),
+                     zeros("leaving", {r, k, 3}),
                      zeros("drift", {r, k, 1}),
                      zeros("gap", {r, 3, pacing.gap.gradient_size() / 3}),
                      zeros("own_weight", {r}),

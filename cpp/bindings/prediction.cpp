@@ -67,7 +67,8 @@ std::shared_ptr<HeldIntensity> make_intensity(Arg baseline_in, Arg columns_in, I
   if (!drift.is_none()) model.drift = table("drift", drift, {k, 1});
   model.catch_all = catch_all;
   if (!leaving_in.is_none()) {
-    model.loyalty = (model.leave_odds = table("leaving", leaving_in, {k, 2})).shifted(1);
+    model.loyalty = (model.leave_odds = table("leaving", leaving_in, {k, 3})).shifted(1);
+    model.attrition = model.leave_odds.shifted(2);
     model.leaves = leaves;
   }
   if (!(0 <= own_weight && own_weight <= kLargest && 1e-30 < day && day < 1e30 &&

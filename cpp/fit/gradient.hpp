@@ -15,7 +15,7 @@ struct Gradient {
   double* baseline;    // (R, K, 2): weight, spread
   double* columns;     // (R, K, D, 3): excitation, decay, spread
   double* ages;        // (R, K, J, 2): height, decay
-  double* leaving;     // (R, K, 2): odds, loyalty
+  double* leaving;     // (R, K, 3): odds, loyalty, attrition
   double* drift;       // (R, K)
   double* gap;         // (R, Curve::gradient_size()), in the values themselves
   double* own_weight;  // (R,)
@@ -91,7 +91,7 @@ class Backpropagation {
       tape_.copy(last, checkpoints_[s]);
       last = forward(s);
     }
-    out_.value[i] = mixture_.weigh(last.totals, last.totals, &Totals::quiet, n_events_);
+    out_.value[i] = mixture_.weigh(last.totals, last.totals, &Totals::quiet, tenure_);
     move_to_row(plan_.first_row[i] + (long_ ? (n_steps_ - 1) / plan_.steps_per_row : 0));
     seed(i, weight);
     for (Index s = n_segments - 1; s >= 0; --s) {
@@ -126,7 +126,8 @@ class Backpropagation {
         if (j == 0) {
           add(out_.baseline + 2 * k, sums.weight, sums.spread);
           add(out_.drift + k, by_leaving_[b].drift);
-          add(out_.leaving + 2 * k, by_leaving_[b].odds, by_leaving_[b].loyalty);
+          add(out_.leaving + 3 * k, by_leaving_[b].odds, by_leaving_[b].loyalty,
+              by_leaving_[b].attrition);
         } else if (j < filter_.first_column) {
           add(out_.ages + 2 * (k * model.n_ages + d), sums.weight, sums.decay);
         } else {
@@ -142,7 +143,8 @@ class Backpropagation {
  private:
   struct Step {
     Clock::Move move;
-    double scored, n_events;
+    Tenure tenure;
+    double scored;
     bool event, own;
   };
   // Slopes of the log-likelihood in a term's state: in the logs of its mean and spread, and in its
@@ -156,7 +158,7 @@ class Backpropagation {
     Vec weight, decay, spread;
   };
   struct Leaving {
-    Vec odds, loyalty, drift;
+    Vec odds, loyalty, attrition, drift;
   };
   // Slopes in a tick's elapsed times, and in the logs of its speeds.
   struct TickPulls {
@@ -180,7 +182,7 @@ class Backpropagation {
         if (time > clock.now() || scored > 0) {
           Step& step = steps_[n_steps_++];
           clock.look(time, step.move);
-          step.scored = scored, step.n_events = clock.n_events();
+          step.scored = scored, step.tenure = clock.tenure();
           step.event = own && scored > 0, step.own = own;
           clock.take(step.move);
         } else if (own && n_steps_ > 0) {
@@ -192,7 +194,7 @@ class Backpropagation {
     };
     run(w.first, w.start, 0);
     run(w.stop, w.end, 1);
-    n_events_ = clock.n_events();
+    tenure_ = clock.tenure();
   }
 
   Frame first_frame(Index segment) { return segment ? checkpoints_[segment] : opening_[0]; }
@@ -202,7 +204,7 @@ class Backpropagation {
     for (Index n = segment * segment_, at = 0; n < n_steps_ && at < segment_; ++n, ++at) {
       const Step& step = steps_[n];
       filter_.step(opening_[0], from, tape_[at], step.move.tick, step.scored, step.event,
-                   step.n_events);
+                   step.tenure);
       from = tape_[at];
     }
     return from;
@@ -216,14 +218,17 @@ class Backpropagation {
       for (int l = 0; l < filter_.width && filter_.in_use(b, 0, l); ++l) {
         out_.responsibility[i * filter_.model.n_components + filter_.component(b, l)] = share[l];
       }
-      undo_staying(b, n_events_, weight * share, weight * mixture_[b].gone);
+      undo_staying(b, tenure_, weight * share, weight * mixture_[b].gone);
     }
   }
 
-  void undo_staying(Index b, double n_events, Vec share, Vec gone) {
-    const auto [odds, by_loyalty] = filter_.leave_odds(b, n_events);
-    const Vec slope = gone - share * odds / (1.0 + odds);
-    by_leaving_[b].odds += slope, by_leaving_[b].loyalty += slope * by_loyalty;
+  void undo_staying(Index b, const Tenure& tenure, Vec share, Vec gone) {
+    if (!filter_.model.leave_odds.data) return;
+    const Filter::Leaving leaving = filter_.leaving(b, tenure);
+    const Vec odds = leaving.odds(), slope = gone / (odds + 1e-300) - share / (1.0 + odds);
+    by_leaving_[b].odds += slope * leaving.by_event;
+    by_leaving_[b].loyalty += slope * leaving.by_event * (leaving.kept - 1.0);
+    by_leaving_[b].attrition += slope * leaving.by_time;
   }
 
   // Returns the slope in the log of the odds of drift, which give the prior this share.
@@ -267,7 +272,7 @@ class Backpropagation {
       Sums* sums = &sums_[b * n_terms];
       const Vec cost = weight_ * (mixture_[b].present + (in_tail_ ? Vec{} : mixture_[b].gone));
       if (step.event) {
-        undo_staying(b, step.n_events, cost, Vec{});
+        undo_staying(b, step.tenure, cost, Vec{});
         if (filter_.model.drift.data) {
           const Vec share = filter_.drift(b) / (1.0 + filter_.drift(b));
           Vec by_odds{};
@@ -375,7 +380,8 @@ class Backpropagation {
   std::vector<Sums> sums_;
   std::vector<Leaving> by_leaving_;
   Index n_steps_ = 0, row_ = -1;
-  double n_events_ = 0, weight_ = 1, by_rhythm_since_ = 0;
+  Tenure tenure_;
+  double weight_ = 1, by_rhythm_since_ = 0;
   TickPulls later_;
   bool opened_ = false, long_ = false, in_tail_ = true;
 };

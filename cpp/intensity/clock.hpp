@@ -74,6 +74,11 @@ class Profile {
   Sums before_{};
 };
 
+// A subject's own events so far: how many, and the gap before the last.
+struct Tenure {
+  double n_events = 0, last_gap = 0;
+};
+
 class Clock {
  public:
   // Where a moment lies on each curve.
@@ -96,7 +101,8 @@ class Clock {
   explicit Clock(const Pacing& pacing) : pacing_(&pacing) {}
 
   void open(double time) {
-    n_events_ = own_born_ = received_born_ = now_.since = now_.rhythm_since = 0;
+    tenure_ = {};
+    own_born_ = received_born_ = now_.since = now_.rhythm_since = 0;
     if (pacing_->days) profile_ = {};
     now_.time = time;
     reread();
@@ -105,7 +111,8 @@ class Clock {
   // Calls visit(value) on all that a clock remembers; call reread() after changing them.
   template <class F>
   void for_each_value(F visit) {
-    for (double* x : {&n_events_, &own_born_, &received_born_, &now_.since, &now_.rhythm_since})
+    for (double* x : {&tenure_.n_events, &tenure_.last_gap, &own_born_, &received_born_,
+                      &now_.since, &now_.rhythm_since})
       visit(*x);
     if (pacing_->days) profile_.for_each_value(visit);
   }
@@ -116,7 +123,7 @@ class Clock {
   }
 
   double now() const { return now_.time; }
-  double n_events() const { return n_events_; }
+  const Tenure& tenure() const { return tenure_; }
 
   [[gnu::always_inline]] void look(double time, Move& move) const {
     Reading& to = move.to;
@@ -154,11 +161,12 @@ class Clock {
   void note_received() { received_born_ += 1; }
 
   [[gnu::always_inline]] void note_own() {
-    if (pacing_->days && (n_events_ == 0 || now_.since > pacing_->day / Profile::kHours)) {
+    if (pacing_->days && (tenure_.n_events == 0 || now_.since > pacing_->day / Profile::kHours)) {
       profile_.add(share_of_day(now_.time));
       read_rhythm(now_);
     }
-    n_events_ += 1, own_born_ += 1;
+    tenure_ = {tenure_.n_events + 1, tenure_.n_events > 0 ? now_.since : 0};
+    own_born_ += 1;
     now_.since = now_.rhythm_since = 0;
     now_.steady.integral = now_.paced.integral = 0;
   }
@@ -199,7 +207,7 @@ class Clock {
   }
 
  private:
-  bool gapped() const { return pacing_->gap && n_events_ > 0; }
+  bool gapped() const { return pacing_->gap && tenure_.n_events > 0; }
 
   double own_share() const {
     const double weight = pacing_->days ? pacing_->own_weight * profile_.sessions() : 0;
@@ -233,7 +241,8 @@ class Clock {
 
   const Pacing* pacing_;
   Reading now_{};
-  double n_events_ = 0, own_born_ = 0, received_born_ = 0;
+  Tenure tenure_;
+  double own_born_ = 0, received_born_ = 0;
   Profile profile_;
 };
 

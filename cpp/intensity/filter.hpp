@@ -60,7 +60,8 @@ class Filter {
     for (Index b = 0; b < n_blocks; ++b) {
       const auto is_last = [&](int l) { return component(b, l) == model.n_components - 1; };
       blocks_[b] = {gather(model.leave_odds, 0, b, 0, 0), gather(model.loyalty, 0, b, 0, 0),
-                    gather(model.drift, 0, b, 0, 0), lanes(is_last) > double(!model.catch_all)};
+                    gather(model.attrition, 0, b, 0, 0), gather(model.drift, 0, b, 0, 0),
+                    lanes(is_last) > double(!model.catch_all)};
     }
   }
 
@@ -102,11 +103,17 @@ class Filter {
     return width == 1 ? v + swapped<1>(v) : v;
   }
 
-  // The odds of having left after the n-th event, and their slope in the log of the loyalty.
-  [[gnu::always_inline]] std::pair<Vec, Vec> leave_odds(Index block, double n_events) const {
-    if (n_events == 0 || !model.leave_odds.data) return {Vec{}, Vec{}};
-    const Vec kept = 1.0 / (1.0 + blocks_[block].loyalty * (n_events - 1));
-    return {blocks_[block].odds * kept, kept - 1.0};
+  struct Leaving {
+    Vec by_event, by_time;  // the two terms of the odds of having left after the last event
+    Vec kept;               // the share of the first that loyalty leaves
+
+    Vec odds() const { return by_event + by_time; }
+  };
+
+  [[gnu::always_inline]] Leaving leaving(Index b, const Tenure& tenure) const {
+    if (tenure.n_events == 0 || !model.leave_odds.data) return {Vec{}, Vec{}, Vec{}};
+    const Vec kept = 1.0 / (1.0 + blocks_[b].loyalty * (tenure.n_events - 1));
+    return {blocks_[b].odds * kept, blocks_[b].attrition * tenure.last_gap, kept};
   }
 
   // Before any event of subject i. With `reused`, the frame has last been opened for another.
@@ -129,9 +136,9 @@ class Filter {
     }
   }
 
-  // `scored` is 0 in history, which excites but teaches nothing. `n_events` came before the step.
+  // `scored` is 0 in history, which excites but teaches nothing. `tenure` is from before the step.
   [[gnu::always_inline]] void step(Frame prior, Frame from, Frame to, const Tick& tick,
-                                   double scored, bool event, double n_events) const {
+                                   double scored, bool event, const Tenure& tenure) const {
     for (Index b = 0; b < n_blocks; ++b) {
       const Term* __restrict old = from.terms + b * n_terms;
       Term* __restrict terms = to.terms + b * n_terms;
@@ -162,7 +169,7 @@ class Filter {
       if (!event) continue;
       // An event that no component allows leaves their weights as they were.
       const Vec inverse = 1.0 / max(rate, splat(1e-290));
-      to.totals[b].log_weight -= waited + log((1.0 + leave_odds(b, n_events).first) * inverse);
+      to.totals[b].log_weight -= waited + log((1.0 + leaving(b, tenure).odds()) * inverse);
       to.totals[b].quiet = Vec{};
       if (!model.adapts()) continue;
       credit(terms[0], inverse);
@@ -229,7 +236,7 @@ class Filter {
     Mask paced, received;
   };
   struct Block {
-    Vec odds, loyalty, drift;
+    Vec odds, loyalty, attrition, drift;
     Mask unclocked;
   };
   std::vector<Clocks> clocks_;
@@ -278,10 +285,11 @@ class Mixture {
   explicit Mixture(const Filter& filter) : filter_(filter), chances_(filter.n_blocks) {}
 
   // Returns the log of the likelihood. `before` has the weights, and `after` the hazard.
-  double weigh(const Totals* before, const Totals* after, Vec Totals::* hazard, double n_events) {
+  double weigh(const Totals* before, const Totals* after, Vec Totals::* hazard,
+               const Tenure& tenure) {
     Vec top = splat(-1e300), total{};
     for (Index b = 0; b < filter_.n_blocks; ++b) {
-      chances_[b].gone = filter_.leave_odds(b, n_events).first;
+      chances_[b].gone = filter_.leaving(b, tenure).odds();
       top = max(top, before[b].log_weight - (chances_[b].gone > 0.0 ? Vec{} : after[b].*hazard));
     }
     const double highest = largest(top);

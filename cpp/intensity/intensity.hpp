@@ -31,8 +31,9 @@ struct Intensity {
   Field baseline, baseline_spread, excitation, decay, spread;
   Field paced;  // by column: 1 on the paced clock, as the baseline always is
   Field age_height, age_decay;
-  // After its n-th event a subject leaves with the odds leave_odds / (1 + loyalty (n - 1)).
-  Field leave_odds, loyalty;
+  // After its n-th event a subject leaves with the odds
+  //   leave_odds / (1 + loyalty (n - 1)) + attrition * (the gap before that event).
+  Field leave_odds, loyalty, attrition;
   bool leaves = false;  // often enough for a forecast to mind
   // At each event a belief gives way to its prior, with these odds: subjects change.
   Field drift;

@@ -63,7 +63,8 @@ class Particles {
           const double decay = value(1, a, &Term::decay);
           columns[model.n_columns + a] = {0, decay, value(1, a, &Term::level) / decay};
         }
-        if (model.adapts()) keep_stable(model, k, state.clock().n_events(), columns, horizon);
+        if (model.adapts())
+          keep_stable(model, k, state.clock().tenure().n_events, columns, horizon);
       }
     }
   }

@@ -121,8 +121,9 @@ class Simulator {
         if (due[0] < limit[0]) time = std::min(time, clock->time_of_steady(due[0]));
         clock->look(time, move);
         births.add(std::clamp(time - start, 0.0, horizon_), true);
-        const double odds =
-            model_.leave_odds(0, k) / (1 + model_.loyalty(0, k) * clock->n_events());
+        const double before = clock->tenure().n_events, gap = before > 0 ? move.to.since : 0;
+        const double odds = model_.leave_odds(0, k) / (1 + model_.loyalty(0, k) * before) +
+                            model_.attrition(0, k) * gap;
         if (odds > 0 && random.uniform() * (1 + odds) < odds) return;
       }
       if (clock != &moved_) moved_ = *clock, clock = &moved_;

@@ -105,7 +105,7 @@ class State {
   // Counts hazards from now on. Returns the log-likelihood since the mark before.
   double mark() {
     const double total =
-        mixture_.weigh(now().totals, now().totals, &Totals::quiet, clock_.n_events());
+        mixture_.weigh(now().totals, now().totals, &Totals::quiet, clock_.tenure());
     if (!(total > -1e299)) fail("log_weights gives no particle of a sequence any weight");
     rebase(now(), total);
     return total;
@@ -171,7 +171,7 @@ class State {
 
   [[gnu::noinline]] void try_step(double time, bool event) {
     clock_.look(time, move_);
-    filter_.step(frames_[kOpening], now(), next(), move_.tick, scored_, event, clock_.n_events());
+    filter_.step(frames_[kOpening], now(), next(), move_.tick, scored_, event, clock_.tenure());
   }
 
   void commit() {
@@ -182,7 +182,7 @@ class State {
   Outlook outlook() {
     const Frame ahead = next();
     const double total =
-        mixture_.weigh(now().totals, ahead.totals, &Totals::waited, clock_.n_events());
+        mixture_.weigh(now().totals, ahead.totals, &Totals::waited, clock_.tenure());
     const double rate = mixture_.mean([&](Index b) { return ahead.totals[b].rate; });
     const double base =
         mixture_.mean([&](Index b) { return ahead.terms[b * filter_.n_terms].rate; });

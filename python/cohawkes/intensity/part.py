@@ -192,10 +192,10 @@ class Intensity:
         if self.odd_rate is None:
             return core
         core["leaves"], core["catch_all"] = "leaving" in core, True
-        core.setdefault("leaving", np.zeros((self.n_identities, 2)))
+        core.setdefault("leaving", np.zeros((self.n_identities, 3)))
         odd = {
             "baseline": [_ODD_RATE * self.odd_rate, _ODD_SPREAD],
-            "leaving": [1, 1],
+            "leaving": [1, 1, 0],
             "drift": 0,
             "ages": [0, 1],
             "columns": [0, 1, 0],

@@ -18,7 +18,7 @@ _BLOCK_VALUES = 4_000_000
 # Particles and log weights, as the backend takes them.
 Cloud = tuple[Floats, Floats]
 # In the core's memory: the clock's values, then by component four values, and four by column.
-_CLOCK_VALUES = 5
+_CLOCK_VALUES = 6
 _BANDS = 4
 
 
