@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,19 @@ import pandas as pd
 
 import cohawkes as ch
 from cohawkes import baselines, datasets, evaluation
-from common import Row, best_time, coarse_model, duration, run_tables, timed
+from common import Row, coarse_model, duration, run_tables
 
 SHOPS = {
     "cdnow-sample": ("1997-10-01", "39 weeks"),
     "cdnow-full": ("1997-10-01", "39 weeks"),
     "grocery": ("2007-01-01", "52 weeks"),
 }
+
+
+def cpu_time(run: Callable[[], Any]) -> float:
+    began = time.process_time()
+    run()
+    return time.process_time() - began
 
 
 def read_calls(data: Path) -> ch.Events:
@@ -109,14 +115,14 @@ def _updated(log: pd.DataFrame, model: Any) -> Row:
     late = days > days.max() - pd.Timedelta(days=30)
     past, batches = events(log[~late]), [events(rows) for _, rows in log[late].groupby(days)]
     state = model.fit(past).state(past)
-    each = np.median([timed(partial(state.update, batch))[1] for batch in batches])
+    each = np.median([cpu_time(partial(state.update, batch)) for batch in batches])
     with tempfile.TemporaryDirectory() as folder:
         state.save(Path(folder, "state"))
         state = ch.load(Path(folder, "state"))
     ask = partial(state.forecast, "30 days", by="sequence")
     found, right = ask(), model.forecast(events(log), "30 days", by="sequence")
     some = np.random.default_rng(0).choice(past.sequences, 200).tolist()
-    ones = [best_time(partial(ask, sequences=[label]), 0, 1) for label in some]
+    ones = [cpu_time(partial(ask, sequences=[label])) for label in some]
     return {
         "mean difference": f"{(found['expected'] / right['expected'] - 1).abs().mean():.2%}",
         "an update": duration(each),
@@ -137,9 +143,7 @@ def update_costs(data: Path) -> Iterator[Row]:
             for _ in range(5):
                 when = state.end + 0.01 * (0.01 + rng.random(size))
                 batch = ch.Events(when, rng.integers(n_subjects, size=size))
-                began = time.process_time()
-                state.update(batch)
-                times.append(time.process_time() - began)
+                times.append(cpu_time(partial(state.update, batch)))
             row[f"{size:,} events"] = duration(min(times))
         yield row
 

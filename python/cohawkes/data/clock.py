@@ -140,10 +140,12 @@ class Clock:
         origin = self._zero()
         ticks = np.round(np.atleast_1d(values) * (self._tick() / pd.Timedelta(microseconds=1)))
         ticks = np.where(np.abs(ticks) < _NEVER, ticks, np.iinfo(np.int64).min).astype(np.int64)
-        elapsed = pd.TimedeltaIndex(ticks.view("m8[us]"))
-        if not self.by_calendar:
-            return origin + elapsed
-        return _localize(origin.tz_localize(None) + elapsed, origin.tz)
+        zero = origin.tz_localize(None) if self.by_calendar else origin
+        # NumPy adds in a tenth of the time that pandas takes, which counts for a single forecast.
+        dates = pd.DatetimeIndex(zero.as_unit("us").to_datetime64() + ticks.view("m8[us]"))
+        if self.by_calendar:
+            return _localize(dates, origin.tz)
+        return dates if origin.tz is None else dates.tz_localize("UTC").tz_convert(origin.tz)
 
     def from_dates(self, dates: Column, name: str = "time") -> Floats:
         """The inverse of `to_dates`. Datetimes without a zone are taken to be in the clock's."""

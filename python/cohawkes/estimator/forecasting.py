@@ -22,6 +22,7 @@ from .summary import TrainingData
 from .tables import check_rows
 
 _USUAL_PATHS = 1000
+_USUAL_SEED = draw_seed(0)  # a new generator would be a good part of one subject's forecast
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Question:
             check_number("level", level, positive=True, below=1),
             bool(arrivals),
             None if n_paths is None else check_count("n_paths", n_paths, high=10**7),
-            draw_seed(random_state),
+            _USUAL_SEED if random_state == 0 else draw_seed(random_state),
         )
 
     @property

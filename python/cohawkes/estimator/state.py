@@ -293,6 +293,7 @@ class State:
             covariates = pd.DataFrame(columns, sequence_index(table["label"][rows]), copy=False)
         return frame.replace(
             sequences=table["label"][rows],
+            sources=self._process.source_labels(),
             offsets=offsets,
             start=table["seen until"][rows],
             end=np.full(count, at.opening(self._process, frame) - (frame.step or 0)),
@@ -311,7 +312,6 @@ class State:
         return events.replace(
             time=table["start"][opened],
             offsets=np.r_[0, np.cumsum(opened)],
-            sources=sources,
             source=None if sources is None else table["first source"][opened],
             start=table["start"],
             opens_at_first=opened,

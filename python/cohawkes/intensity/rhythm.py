@@ -54,7 +54,7 @@ class Rhythm:
         hours = monday + np.arange(n_hours + 1) * (day / HOURS)
         between = edges[(edges > hours[0]) & (edges < hours[-1])]
         offset = (between - monday) * HOURS / day
-        knots = np.union1d(hours, between[np.abs(offset - np.round(offset)) > 1e-4])
+        knots = np.sort(np.append(hours, between[np.abs(offset - np.round(offset)) > 1e-4]))
         middle = (knots[1:] + knots[:-1]) / 2
         number = ((middle - monday) * (HOURS / day)).astype(np.int64)
         hour = number % WEEK

@@ -66,6 +66,8 @@ class Grid(NamedTuple):
 
     def times(self, events: Events, memory: Floats | None = None) -> Floats:
         """The spread times, sorted again. Row `j` is still in the cell of `events.time[j]`."""
+        if not events.n_events:
+            return events.time
         owner = np.repeat(np.arange(events.n_sequences, dtype=np.int32), events.lengths)
         moved = events.time + self.offsets(events, memory)[0]
         return backend.sort_events(owner, events.n_sequences, moved)[0]
