@@ -109,7 +109,8 @@ class PartsLikelihood {
   void rates_by_scale(const Excitation& e, double* out) {
     const std::vector<KernelLanes> kernels = kernel_lanes(e);
     const int n = e.at.n_scales;
-    Scan scan;
+    scans_.resize(max_threads());
+    Scan& scan = scans_[0];
     for (Index i = 0; i < std::ssize(outcomes); ++i) {
       scan.open(stops, e, *data, i);
       for (int lane = 0; const KernelLanes& kernel : kernels) {

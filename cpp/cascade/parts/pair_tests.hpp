@@ -58,6 +58,8 @@ class PairTests {
     }
     for (int p = 0; p < options.kernels.at.n_scales; ++p)
       same_bin_ |= options.kernels.same_bin(p) > 0;
+    for (int p = 0; p < options.kernels.at.n_scales; ++p)
+      memory_ = std::max(memory_, data_.lag + 20 / options.kernels.decay(p));
     if (same_bin_) weigh_ties();
   }
 
@@ -205,6 +207,7 @@ class PairTests {
         }
         const Occurrence& one = stops_.occurrences[stop.occurrence];
         for (const Index j : seen) {
+          if (stop.time - stops_.stops[latest[j]].time > memory_) continue;
           const Source u = stops_.stops[latest[j]].source;
           Vec rate{};
           for (std::size_t b = 0; b < kernels_.size(); ++b)
@@ -263,6 +266,7 @@ class PairTests {
   Buffer<Vec> left_;                          // R just after each stop
   std::vector<std::vector<Index>> cascades_;  // by source, those that it appears in
   std::vector<double> surplus_;               // by sender: the cost that the fertility adds
+  double memory_ = 0;  // the age from which an event has no offspring to speak of
   bool same_bin_ = false;
   std::vector<Index> bin_of_;             // by occurrence
   std::vector<Eigen::MatrixXd> parents_;  // by bin: (target, parent)

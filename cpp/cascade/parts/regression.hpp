@@ -147,12 +147,14 @@ class Regression {
     const double pull = (w * x).sum(), information = (w * x.square()).sum();
     if (!(pull > cost[j])) return {};
     double step = pull * (pull / cost[j] - 1) / information;
+    const double unshared = std::max(1 - pull * pull / (w.sum() * information), 0.01);
+    // While no rate moves far, the likelihood is as good as quadratic.
+    if (step * x.maxCoeff() < 0.5) return {step, step * (pull - cost[j]) / (2 * unshared)};
     for (int iteration = 0; iteration < 3; ++iteration) {
       const Eigen::ArrayXd share = x / (1 + step * x);
       const double slope = (w * share).sum();
       step += slope * (slope / cost[j] - 1) / (w * share.square()).sum();
     }
-    const double unshared = std::max(1 - pull * pull / (w.sum() * information), 0.01);
     return {step, ((w * (1 + step * x).log()).sum() - step * cost[j]) / unshared};
   }
 

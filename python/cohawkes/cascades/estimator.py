@@ -229,6 +229,7 @@ class CascadeEstimator(Model[Process]):
         """Is a source more influential than its size explains?
 
         It refits, with the same parts, after shuffling the sources among the events of each time.
+        With the part `once`, it shuffles them within each cascade.
 
         Parameters
         ----------

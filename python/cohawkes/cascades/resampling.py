@@ -16,7 +16,7 @@ from .process import CascadeProcess
 from .refit import refit
 from .settings import Settings
 
-_DEFAULT_SPANS, _SWAP_ROUNDS = 50, 12
+_DEFAULT_SPANS = 50
 
 
 class Resampler:
@@ -87,12 +87,17 @@ class Resampler:
         return {name: np.array([one[name] for one in found]) for name in found[0]}
 
     def _cut_time(self, within: Duration | None) -> Ints:
-        """Each event's span. No span crosses a change of exposure, so shuffling respects the gates."""
-        events, times = self.events, self.axis.windows.times
+        """Each event's span. No span crosses a change of exposure, so shuffling respects the gates.
+
+        Under `once` a span stays inside one cascade, as no source may come to appear in it twice.
+        """
+        events, times, once = self.events, self.axis.windows.times, self.process.general.once
         if within is not None:
             span = np.floor(
                 (events.time - events.time.min()) / events.clock.duration("within", within)
             )
+        elif once:
+            span = np.zeros(len(times))
         elif self.axis.binned:
             span = times
         else:
@@ -101,38 +106,22 @@ class Resampler:
             )
         span = np.unique(span, return_inverse=True)[1]
         if (exposure := self.axis.exposure(events.sources)) is not None:
-            knots = np.unique(exposure[1])
-            span += np.searchsorted(knots, times, "right")
-        return span
+            offsets, knots, _, active = exposure
+            # Within a cascade few events share a size, so there only the gates count.
+            changes = (np.diff(active, prepend=False) != 0) | (not once)
+            changes[offsets[:-1]] = True
+            span += np.searchsorted(np.unique(knots[changes]), times, "right")
+        if once:
+            span += np.repeat(np.arange(events.n_sequences), events.lengths) * (span.max() + 1)
+        return np.unique(span, return_inverse=True)[1]
 
     def _shuffled(self, rng: np.random.Generator) -> Events:
         events = self.events
         assert events.source is not None and self.spans is not None
         sequence = np.repeat(np.arange(events.n_sequences, dtype=np.int32), events.lengths)
-        if self.process.general.once:
-            source = _swapped(events.source, sequence, self.spans, rng)
-        else:
-            source = np.empty_like(events.source)
-            in_order = events.source[np.argsort(self.spans, kind="stable")]
-            source[np.argsort(self.spans + rng.random(len(source)))] = in_order
+        source = np.empty_like(events.source)
+        in_order = events.source[np.argsort(self.spans, kind="stable")]
+        source[np.argsort(self.spans + rng.random(len(source)))] = in_order
         return events.filled(
             *backend.sort_events(sequence, events.n_sequences, events.time, source)
         )
-
-
-def _swapped(source: Ints, sequence: Ints, spans: Ints, rng: np.random.Generator) -> Ints:
-    """A shuffle that gives no cascade a source twice: rounds of swaps within spans."""
-    source, base = source.copy(), sequence.astype(np.int64) * (source.max() + 1)
-    for _ in range(_SWAP_ROUNDS):
-        order = np.argsort(spans + rng.random(len(source)))
-        pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
-        pairs = pairs[spans[pairs[:, 0]] == spans[pairs[:, 1]]]
-        # A swap stands if neither cascade has the new source, nor gets it from another swap.
-        offered = base[pairs] + source[pairs[:, ::-1]]
-        _, which, times = np.unique(
-            np.r_[offered.ravel(), base + source], return_inverse=True, return_counts=True
-        )
-        clear = (times[which[: offered.size]] == 1).reshape(-1, 2).all(axis=1)
-        pairs = pairs[clear | (sequence[pairs[:, 0]] == sequence[pairs[:, 1]])]
-        source[pairs] = source[pairs[:, ::-1]]
-    return source

@@ -299,7 +299,7 @@ class Search:
             ):
                 break
             fit = self._refit(fit, new)
-            if len(old.pair) / 2 < len(new.pair) < 2 * len(old.pair):
+            if len(new.pair) < 2 * len(old.pair) + 10:
                 break
         return fit
 
@@ -374,7 +374,9 @@ class Search:
 
     def _fewer_excitations(self, fit: Fit) -> Fit:
         """Beside the listed pairs the background may be noise, and so may the diagonal."""
-        if self._pruned and fit.excitation.rank and len(fit.excitation.pair):
+        listed = fit.excitation.without_factors().by_source()["influence"]
+        total = fit.excitation.by_source()["influence"]
+        if self._pruned and fit.excitation.rank and self.data.counts @ (listed - 0.1 * total) > 0:
             cost = price(count_factors(fit.excitation), self._n_events)
             bare = fit.at.with_excitation(fit.excitation.without_factors())
             if self._loss(fit, bare, cost)[0] < cost + 10 * pair_price(self.data, 1):
