@@ -159,12 +159,14 @@ inline py::array new_array(std::initializer_list<py::ssize_t> shape, const doubl
 }
 
 struct Schedule;
+struct Segments;
 
 // The Python type Sequences: windows checked once, over times that it keeps alive.
 struct HeldSequences {
   py::object owner;
   Sequences view;
   mutable std::shared_ptr<const Schedule> schedule = nullptr;
+  mutable std::shared_ptr<const Segments> segments = nullptr;  // for the decays last used
 };
 
 HeldSequences hold_sequences(py::handle times, py::handle offsets, py::handle start, py::handle end,

@@ -20,6 +20,18 @@ const HeldSequences& as_sequences(Arg times, Arg offsets, Arg start, Arg end,
   return times.cast<const HeldSequences&>();
 }
 
+// Kept while the decays stay the same, since a slow one looks back over all the history.
+std::shared_ptr<const Segments> segments_of(const HeldSequences& held,
+                                            std::span<const double> decay) {
+  std::shared_ptr<const Segments> segments = held.segments;
+  if (!segments || !std::ranges::equal(segments->decay, decay)) {
+    const Schedule& schedule = schedule_of(held);
+    py::gil_scoped_release released;
+    segments = std::make_shared<const Segments>(held.view, schedule, decay);
+  }
+  return held.segments = segments;
+}
+
 template <int kOrder>
 py::object pooled(Arg times, Arg baseline_in, Arg excitation_in, Arg decay_in, Arg offsets,
                   Arg start, Arg end, Arg weights_in) {
@@ -43,9 +55,11 @@ py::object pooled(Arg times, Arg baseline_in, Arg excitation_in, Arg decay_in, A
     weights = Input<double>("weights", weights_in, {held.view.size()}).within(0, kLargest);
   }
   const Schedule& schedule = schedule_of(held);
+  const auto segments = segments_of(held, {decay.data(), std::size_t(n)});
   with_free_shape(n, [&]<class S>(S shape) {
     py::gil_scoped_release released;
-    Pooled<S, kOrder>(shape, natural, weights.data()).evaluate(held.view, schedule, found);
+    Pooled<S, kOrder>(shape, natural, weights.data())
+        .evaluate(held.view, schedule, *segments, found);
   });
   if constexpr (kOrder == 0) return py::float_(found[0]);
   const int size = 1 + 2 * n;

@@ -80,9 +80,9 @@ inline void check_sorted(const char* name, std::span<const double> times,
 [[gnu::always_inline]] inline Window make_window(std::span<const double> times, Index i,
                                                  Index begin, Index stop, PerSequence start,
                                                  double end, PerSequence after_start) {
-  Window w{begin, begin, stop, start ? start[i] : begin < stop ? times[begin] : end, end};
-  if (!(-kLargest <= w.start && w.start <= w.end && w.end <= kLargest)) {
-    fail("start=", w.start, " and end=", w.end, " of sequence ", i,
+  const double opens = start ? start[i] : begin < stop ? times[begin] : end;
+  if (!(-kLargest <= opens && opens <= end && end <= kLargest)) {
+    fail("start=", opens, " and end=", end, " of sequence ", i,
          " must be finite, below 1e100 and in order");
   }
   if (begin < stop && times[stop - 1] > end) {
@@ -90,9 +90,9 @@ inline void check_sorted(const char* name, std::span<const double> times,
          "; pass a later end, or cut the events first");
   }
   const bool inclusive = !start || (after_start && after_start[i] != 0);
-  while (w.first < stop && (inclusive ? times[w.first] <= w.start : times[w.first] < w.start))
-    ++w.first;
-  return w;
+  Index first = begin;
+  while (first < stop && (inclusive ? times[first] <= opens : times[first] < opens)) ++first;
+  return {begin, first, stop, opens, end};
 }
 
 // Without an end, windows close at the latest time of all.
@@ -109,10 +109,10 @@ inline Sequences make_sequences(std::span<const double> times, std::span<const I
     if (times.empty() && n > 0) fail("times is empty, so end must be given");
   }
   Sequences result{times, {}};
-  result.windows.reserve(n);
+  result.windows.resize(n);
   for (Index i = 0; i < n; ++i) {
-    result.windows.push_back(make_window(times, i, offsets[i], offsets[i + 1], start,
-                                         end ? end[i] : latest, after_start));
+    result.windows[i] = make_window(times, i, offsets[i], offsets[i + 1], start,
+                                    end ? end[i] : latest, after_start);
   }
   return result;
 }

@@ -51,6 +51,19 @@ inline Vec load(const double* from) {
 
 inline void store(double* to, Vec v) { std::memcpy(to, &v, sizeof v); }
 
+// Swaps rows[i][j] with rows[j][i], by swapping ever smaller blocks.
+template <int kHalf = kLanes / 2>
+[[gnu::always_inline]] inline void transpose(Vec (&rows)[kLanes]) {
+#pragma GCC unroll 8
+  for (int i = 0; i < kLanes; ++i) {
+    if (i & kHalf) continue;
+    const Vec a = rows[i], b = rows[i + kHalf];
+    rows[i] = lanes([&](int l) { return l & kHalf ? b[l ^ kHalf] : a[l]; });
+    rows[i + kHalf] = lanes([&](int l) { return l & kHalf ? b[l] : a[l ^ kHalf]; });
+  }
+  if constexpr (kHalf > 1) transpose<kHalf / 2>(rows);
+}
+
 inline double sum(Vec v) {
   double total = 0;
   for (int l = 0; l < kLanes; ++l) total += v[l];

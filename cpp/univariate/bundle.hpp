@@ -49,10 +49,24 @@ struct Derivatives {
 // A window with more scored events than this is spread over all the lanes.
 inline constexpr Index kLongWindow = 512;
 
+// What a gap does to the memory.
+struct Fade {
+  Vec x, factor;
+
+  Fade() = default;
+  [[gnu::always_inline]] Fade(Vec decay, Vec gap)
+      : x(min(decay * gap, splat(kUnderflow))), factor(exp(-x)) {}
+
+  template <int kOrder>
+  [[gnu::always_inline]] void apply(Memory<Vec>& memory) const {
+    memory.pass<kOrder>(x, factor);
+  }
+};
+
 template <class S>
 class Bundle {
  public:
-  Bundle(const S& shape, const double* times) : shape_(shape), times_(times) {}
+  Bundle(const S& shape, std::span<const double> times) : shape_(shape), times_(times) {}
 
   // Lane l takes window(l). Spare lanes should repeat a window.
   template <class WindowOf>
@@ -65,7 +79,7 @@ class Bundle {
   // All lanes share one window, and must be given equal parameters. `opening` is the memory at
   // its start for each scale, or null to look it up in the window's history.
   void load_spread(const Window& window, const Memory<double>* opening = nullptr) {
-    for (int l = 0; l < kLanes; ++l) windows_[l] = piece(times_, window, l, kLanes);
+    for (int l = 0; l < kLanes; ++l) windows_[l] = piece(times_.data(), window, l, kLanes);
     windows_[0].begin = window.begin;
     spread_ = true;
     opening_ = opening;
@@ -91,19 +105,14 @@ class Bundle {
   }
 
  private:
-  static constexpr Index kInline = 32;
+  static constexpr Index kInline = 40;
 
   // gaps_ holds each step's gap. With fixed decays w R follows, by step and scale, so that
   // no evaluation takes another exponential.
   void pack() {
-    const double* from[kLanes];
-    Index last[kLanes];
     steps_ = 0;
     plain_history_ = !spread_;
-    for (int l = 0; l < kLanes; ++l) {
-      const Window& w = windows_[l];
-      from[l] = w.n_scored() ? times_ + w.first : &w.start;
-      last[l] = std::max<Index>(w.n_scored() - 1, 0);
+    for (const Window& w : windows_) {
       steps_ = std::max(steps_, w.n_scored());
       plain_history_ &= w.begin == w.first || times_[w.begin] == w.start;
     }
@@ -111,22 +120,37 @@ class Bundle {
     history_ = lanes([&](int l) { return windows_[l].first - windows_[l].begin; });
     const Vec start = lanes([&](int l) { return windows_[l].start; });
     const Vec end = lanes([&](int l) { return windows_[l].end; });
-    const Index needed = steps_ * (S::kFreeDecay ? 1 : 1 + shape_.scales());
+    const Index needed = steps_ * (S::kFreeDecay ? 1 : 1 + shape_.scales()) + kLanes;
     if (needed > capacity_) {
       capacity_ = needed;
       heap_.clear();
       heap_.resize(needed);
       gaps_ = heap_.data();
     }
-    Vec previous = start;
-    for (Index step = 0; step < steps_; ++step) {
-      const Vec time = lanes([&](int l) { return from[l][std::min(step, last[l])]; });
-      gaps_[step] = time - previous;
-      previous = time;
+    Vec previous = start, left = count_;
+    for (Index step = 0; step < steps_; step += kLanes) {
+      Vec tile[kLanes];
+      for (int l = 0; l < kLanes; ++l) tile[l] = times_from(windows_[l].first + step);
+      transpose(tile);
+      for (int j = 0; j < kLanes; ++j, left -= 1.0) {
+        const Vec time = left > 0.0 ? tile[j] : previous;
+        gaps_[step + j] = time - std::exchange(previous, time);
+      }
     }
     tail_ = end - previous;
     duration_ = end - start;
     if constexpr (!S::kFreeDecay) cache_recursion();
+  }
+
+  // A vector of consecutive times, which may run past the last.
+  [[gnu::always_inline]] Vec times_from(Index n) const {
+    const Index size = std::ssize(times_);
+    if (n + 5 * kLanes < size) __builtin_prefetch(times_.data() + n + 5 * kLanes);
+    if (n + kLanes <= size) [[likely]]
+      return load(times_.data() + n);
+    Vec padded{};
+    for (int l = 0; n + l < size; ++l) padded[l] = times_[n + l];
+    return padded;
   }
 
   void cache_recursion() {
@@ -137,10 +161,10 @@ class Bundle {
       const Vec opening_r = memory.r;
       Vec before = memory.r, left = count_;
       for (Index step = 0; step < steps_; ++step, left -= 1.0) {
-        arrive<0>(memory, before, decay, gaps_[step], left > 0.0);
+        arrive<0>(memory, before, Fade(decay, gaps_[step]), gaps_[step], left > 0.0);
         gaps_[steps_ + step * n + p] = decay * before;
       }
-      fade<0>(memory, decay, tail_);
+      Fade(decay, tail_).apply<0>(memory);
       offspring_[p] = opening_r + count_ - memory.r;
     }
   }
@@ -157,27 +181,21 @@ class Bundle {
       if (spread_ && l > 0) {
         const Window& before = windows_[l - 1];
         lane = carry_over(lane, w.start - before.start, decay[0],
-                          look_back(times_, before.first, before.stop, w.start, decay[0]));
+                          look_back(times_.data(), before.first, before.stop, w.start, decay[0]));
       } else {
         lane = spread_ && opening_ ? opening_[scale]
-                                   : look_back(times_, w.begin, w.first, w.start, decay[l]);
+                                   : look_back(times_.data(), w.begin, w.first, w.start, decay[l]);
       }
       result.r[l] = lane.r, result.r1[l] = lane.r1, result.r2[l] = lane.r2;
     }
     return result;
   }
 
-  template <int kOrder>
-  [[gnu::always_inline]] static void fade(Memory<Vec>& memory, Vec decay, Vec gap) {
-    const Vec x = min(decay * gap, splat(kUnderflow));
-    memory.pass<kOrder>(x, exp(-x));
-  }
-
   // `before` is R without the events of this instant, so that ties do not excite each other.
   template <int kOrder>
-  [[gnu::always_inline]] static void arrive(Memory<Vec>& memory, Vec& before, Vec decay, Vec gap,
+  [[gnu::always_inline]] static void arrive(Memory<Vec>& memory, Vec& before, Fade fade, Vec gap,
                                             Mask live) {
-    fade<kOrder>(memory, decay, gap);
+    fade.apply<kOrder>(memory);
     before = gap > 0.0 ? memory.r : before;
     memory.r += live ? splat(1) : Vec{};
   }
@@ -200,13 +218,22 @@ class Bundle {
       for (int j = 0; kOrder >= 2 && j <= i; ++j) outer[i][j] = Vec{};
     }
 
+    constexpr Index kBatch = 16;
+    Fade fades[kBatch][S::kScaleRoom];
     LogSum logs;
     Vec left = count_;
     for (Index step = 0; step < steps_; ++step, left -= 1.0) {
+      // The exponentials have a loop of their own, in which their long latencies overlap.
+      if (kFree && step % kBatch == 0) {
+        for (Index j = 0; j < std::min(kBatch, steps_ - step); ++j) {
+          for (int p = 0; p < n; ++p) fades[j][p] = Fade(w[p], gaps_[step + j]);
+        }
+      }
       const Mask live = left > 0.0;
       Vec rate = mu;
       for (int p = 0; p < n; ++p) {
-        if constexpr (kFree) arrive<kOrder>(memory[p], before[p], w[p], gaps_[step], live);
+        if constexpr (kFree)
+          arrive<kOrder>(memory[p], before[p], fades[step % kBatch][p], gaps_[step], live);
         kernel[p] = kFree ? w[p] * before[p] : gaps_[steps_ + step * n + p];
         rate += a[p] * kernel[p];
       }
@@ -230,7 +257,7 @@ class Bundle {
     Vec value = logs.total() - mu * duration_;
     if constexpr (kOrder >= 1) out.gradient[0] = total[0] - duration_;
     for (int p = 0; p < n; ++p) {
-      if constexpr (kFree) fade<kOrder>(memory[p], w[p], tail_);
+      if constexpr (kFree) Fade(w[p], tail_).apply<kOrder>(memory[p]);
       const Vec offspring = kFree ? first[p].r + count_ - memory[p].r : offspring_[p];
       value -= a[p] * offspring;
       if constexpr (kOrder >= 1) out.gradient[1 + p] = total[1 + p] - offspring;
@@ -256,7 +283,7 @@ class Bundle {
   }
 
   S shape_;
-  const double* times_;
+  std::span<const double> times_;
   const Memory<double>* opening_ = nullptr;
   Window windows_[kLanes];
   bool spread_ = false, plain_history_ = true;

@@ -5,12 +5,59 @@
 
 namespace cohawkes {
 
+// The long windows in parts that threads can score apart, and the memory that each opens with.
+struct Segments {
+  struct Part {
+    Index sequence;
+    Window window;
+    Index origin;    // where its sequence begins
+    bool continues;  // its history is that of the part before, and the events since
+  };
+
+  std::vector<double> decay;
+  std::vector<Part> parts;
+  std::vector<Memory<double>> openings;  // by part and scale
+
+  Segments(const Sequences& data, const Schedule& schedule, std::span<const double> decays)
+      : decay(decays.begin(), decays.end()) {
+    constexpr Index kSegment = 16000;
+    const double* times = data.times.data();
+    const Index n = std::ssize(decay);
+    for (const Index i : schedule.long_windows) {
+      const Window& whole = data.windows[i];
+      const Index count = n_chunks(whole.n_scored(), kSegment);
+      for (Index k = 0; k < count; ++k) {
+        Window part = piece(times, whole, k, count);
+        // Views of one sequence share its past too, which a slow decay makes long.
+        const Part* last = parts.empty() ? nullptr : &parts.back();
+        const bool continues = last && last->origin == whole.begin &&
+                               last->window.first <= part.first && last->window.start <= part.start;
+        part.begin = continues ? last->window.first : whole.begin;
+        parts.push_back({i, part, whole.begin, continues});
+      }
+    }
+    openings.resize(parts.size() * n);
+    parallel_ranges(std::ssize(parts), 8, [&](Index from, Index to) {
+      for (Index j = from * n; j < to * n; ++j) {
+        const Window& w = parts[j / n].window;
+        openings[j] = look_back(times, w.begin, w.first, w.start, decay[j % n]);
+      }
+    });
+    for (Index j = n; j < std::ssize(openings); ++j) {
+      const Part &before = parts[j / n - 1], &now = parts[j / n];
+      if (!now.continues) continue;
+      openings[j] = carry_over(openings[j - n], now.window.start - before.window.start,
+                               decay[j % n], openings[j]);
+    }
+  }
+};
+
 template <class S, int kOrder>
 class Pooled {
  public:
   // natural is (mu, a_1..a_P, w_1..w_P); weights is null, or has one entry for each sequence.
   Pooled(const S& shape, const double* natural, const double* weights)
-      : shape_(shape), decay_(natural + 1 + shape.scales()), weights_(weights) {
+      : shape_(shape), weights_(weights) {
     for (int i = 0; i < shape.size(); ++i) parameters_[i] = splat(natural[i]);
   }
 
@@ -20,20 +67,19 @@ class Pooled {
     return 1 + (kOrder >= 1 ? size : 0) + (kOrder >= 2 ? size * size : 0);
   }
 
-  void evaluate(const Sequences& data, const Schedule& schedule, double* out) const {
+  void evaluate(const Sequences& data, const Schedule& schedule, const Segments& segments,
+                double* out) const {
     // Several blocks in a row, so that a thread mostly reads what it has prefetched itself.
     const Index at_once = std::max<Index>(16, n_chunks(schedule.n_short_tasks(), 32));
-    std::vector<Memory<double>> openings;
-    const std::vector<Segment> segments = cut_long_windows(data, schedule, openings);
-    const Index n_long = std::ssize(segments), n_short = schedule.n_short_tasks();
+    const Index n_long = std::ssize(segments.parts), n_short = schedule.n_short_tasks();
     const Index n_tasks = n_long + n_chunks(n_short, at_once);
     parallel_sum(n_tasks, width(), out, [&](Index task, double* partial) {
       Derivatives<S> found;
       if (task < n_long) {
-        Bundle<S> bundle(shape_, data.times.data());
-        bundle.load_spread(segments[task].window, &openings[task * shape_.scales()]);
+        Bundle<S> bundle(shape_, data.times);
+        bundle.load_spread(segments.parts[task].window, &segments.openings[task * shape_.scales()]);
         bundle.template evaluate<kOrder>(parameters_, found);
-        const double weight = weights_ ? weights_[segments[task].sequence] : 1;
+        const double weight = weights_ ? weights_[segments.parts[task].sequence] : 1;
         if (weight != 0)
           for_each_result(found, [&](Index j, Vec v) { partial[j] = weight * v[0]; });
         return;
@@ -55,13 +101,6 @@ class Pooled {
   }
 
  private:
-  struct Segment {
-    Index sequence;
-    Window window;
-    Index origin;    // where its sequence begins
-    bool continues;  // its history is that of the segment before, and the events since
-  };
-
   template <class F>
   void for_each_result(const Derivatives<S>& found, F use) const {
     const int size = shape_.size();
@@ -73,44 +112,8 @@ class Pooled {
     }
   }
 
-  // Segments that threads can score apart, and the memory that each opens with.
-  std::vector<Segment> cut_long_windows(const Sequences& data, const Schedule& schedule,
-                                        std::vector<Memory<double>>& openings) const {
-    constexpr Index kSegment = 16000;
-    const double* times = data.times.data();
-    const int n = shape_.scales();
-    std::vector<Segment> segments;
-    for (const Index i : schedule.long_windows) {
-      const Window& whole = data.windows[i];
-      const Index count = n_chunks(whole.n_scored(), kSegment);
-      for (Index k = 0; k < count; ++k) {
-        Window part = piece(times, whole, k, count);
-        // Views of one sequence share its past too, which a slow decay makes long.
-        const Segment* last = segments.empty() ? nullptr : &segments.back();
-        const bool continues = last && last->origin == whole.begin &&
-                               last->window.first <= part.first && last->window.start <= part.start;
-        part.begin = continues ? last->window.first : whole.begin;
-        segments.push_back({i, part, whole.begin, continues});
-      }
-    }
-    openings.resize(segments.size() * n);
-    parallel_ranges(std::ssize(segments), 8, [&](Index from, Index to) {
-      for (Index j = from * n; j < to * n; ++j) {
-        const Window& w = segments[j / n].window;
-        openings[j] = look_back(times, w.begin, w.first, w.start, decay_[j % n]);
-      }
-    });
-    for (Index j = n; j < std::ssize(openings); ++j) {
-      const Segment &before = segments[j / n - 1], &now = segments[j / n];
-      if (!now.continues) continue;
-      openings[j] = carry_over(openings[j - n], now.window.start - before.window.start,
-                               decay_[j % n], openings[j]);
-    }
-    return segments;
-  }
-
   S shape_;
-  const double *decay_, *weights_;
+  const double* weights_;
   Vec parameters_[S::kRoom];
 };
 

@@ -62,7 +62,7 @@ struct LaneIds {
 template <class S, class F>
 void visit_short(const S& shape, const Sequences& data, const Schedule& schedule, Index task,
                  F&& visit) {
-  Bundle<S> bundle(shape, data.times.data());
+  Bundle<S> bundle(shape, data.times);
   const Index stop = schedule.task_bounds[task + 1];
   for (Index at = schedule.task_bounds[task]; at < stop; at += kLanes) {
     const LaneIds ids{&schedule.order[at], static_cast<int>(std::min<Index>(kLanes, stop - at))};
@@ -71,11 +71,9 @@ void visit_short(const S& shape, const Sequences& data, const Schedule& schedule
     if (const Index next = at + Schedule::kBlock; next + 16 * kLanes < data.size()) {
       for (Index j = next; j < next + kLanes; ++j)
         __builtin_prefetch(&data.windows[j + 15 * kLanes], 0, 2);
-      for (Index j = next; j < next + kLanes; ++j) {
-        const Window& soon = data.windows[j];
-        for (Index n = soon.first; n < std::min(soon.stop, soon.first + 64); n += 8)
-          __builtin_prefetch(data.times.data() + n, 0, 2);
-      }
+      const Index from = data.windows[next].first, to = data.windows[next + kLanes].first;
+      for (Index n = from; n < std::min(to, from + 64 * kLanes); n += 8)
+        __builtin_prefetch(data.times.data() + n, 0, 2);
     }
     bundle.load_lanes([&](int l) { return data.windows[ids[l]]; });
     visit(bundle, ids);
@@ -91,7 +89,7 @@ void for_each_bundle(const S& shape, const Sequences& data, const Schedule& sche
   parallel_for(n_long + schedule.n_short_tasks(), [&](Index task) {
     if (task < n_long) {
       const LaneIds ids{&schedule.long_windows[task / n_repeats], 1};
-      Bundle<S> bundle(shape, data.times.data());
+      Bundle<S> bundle(shape, data.times);
       bundle.load_spread(data.windows[ids[0]]);
       return visit(bundle, ids, task % n_repeats);
     }
