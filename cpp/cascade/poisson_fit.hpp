@@ -61,23 +61,44 @@ class PoissonFit {
   }
 
  private:
-  // rows * x, reading only the columns in use.
+  static constexpr Index kRows = 1024;  // a block whose columns stay in the cache
+
+  // Adds rows * x from row `from` on, reading only the columns in use, several at a time.
+  void add_product(Set set, const Vector& x, Index from, Eigen::Ref<Vector> total) const {
+    const auto term = [&](Index k) {
+      return x[set[k]] * rows_.col(set[k]).segment(from, total.size());
+    };
+    Index k = 0;
+    for (; k + 4 <= std::ssize(set); k += 4)
+      total += term(k) + term(k + 1) + term(k + 2) + term(k + 3);
+    for (; k < std::ssize(set); ++k) total += term(k);
+  }
+
   Vector times(const Vector& x) const {
-    constexpr Index kBlock = 1024;
-    Vector total = Vector::Zero(rows_.rows());
-    for (Index from = 0; from < total.size(); from += kBlock) {
-      const Index count = std::min<Index>(kBlock, total.size() - from);
-      for (Index j = 0; j < x.size(); ++j) {
-        if (x[j] != 0) total.segment(from, count) += x[j] * rows_.col(j).segment(from, count);
-      }
+    std::vector<Index> set;
+    for (Index j = 0; j < x.size(); ++j) {
+      if (x[j] != 0) set.push_back(j);
     }
+    Vector total = Vector::Zero(rows_.rows());
+    for (Index from = 0; from < total.size(); from += kRows)
+      add_product(set, x, from, total.segment(from, std::min<Index>(kRows, total.size() - from)));
     return total;
+  }
+
+  // Weighted. Eigen's logarithm takes longer.
+  double sum_logs(const Vector& values) const {
+    Vec total{};
+    Index n = 0;
+    for (; n + kLanes <= values.size(); n += kLanes)
+      total += load(weight_.data() + n) * log(load(values.data() + n));
+    for (; n < values.size(); ++n) total[0] += weight_[n] * std::log(values[n]);
+    return sum(total);
   }
 
   double value(const Vector& x) const {
     const double spent =
         (x.array() > 0).select(x.array() * (cost_ + 0.5 * ridge_.cwiseProduct(x)).array(), 0).sum();
-    return weight_.dot(rate_.array().log().matrix()) - spent;
+    return sum_logs(rate_) - spent;
   }
 
   Vector pull() const { return rows_.transpose() * weight_.cwiseQuotient(rate_); }
@@ -92,8 +113,15 @@ class PoissonFit {
     x *= 0.5;
     for (const Index j : set) x[j] += 0.5 * total / double(set.size()) / cost_[j];
     for (int step = 0; step < 3; ++step) {
-      rate_ = offset_ + times(x);
-      x = x.cwiseProduct(pull()).cwiseQuotient(cost_ + ridge_.cwiseProduct(x));
+      Vector pulls = Vector::Zero(x.size()), block;
+      for (Index from = 0; from < rows_.rows(); from += kRows) {
+        const Index count = std::min<Index>(kRows, rows_.rows() - from);
+        block = offset_.segment(from, count);
+        add_product(set, x, from, block);
+        block = weight_.segment(from, count).cwiseQuotient(block);
+        for (const Index j : set) pulls[j] += rows_.col(j).segment(from, count).dot(block);
+      }
+      for (const Index j : set) x[j] *= pulls[j] / (cost_[j] + ridge_[j] * x[j]);
     }
   }
 
@@ -120,8 +148,10 @@ class PoissonFit {
     // A solution uses fewer coordinates than there are events, and usually far fewer.
     const Index room =
         std::min<Index>(std::ssize(entering), std::clamp<Index>(rows_.rows() / 8, 8, 128));
-    std::partial_sort(entering.begin(), entering.begin() + room, entering.end(),
-                      [&](Index i, Index j) { return slope[i] / cost_[i] > slope[j] / cost_[j]; });
+    const Vector wish = slope.cwiseQuotient(cost_);
+    std::nth_element(
+        entering.begin(), entering.begin() + room, entering.end(),
+        [&](Index i, Index j) { return wish[i] > wish[j] || (wish[i] == wish[j] && i < j); });
     set.insert(set.end(), entering.begin(), entering.begin() + room);
     std::sort(set.begin(), set.end());
     return set;
@@ -204,18 +234,18 @@ class PoissonFit {
   bool line_search(Vector& x, Set set, const Vector& step, double rise) {
     Vector full = Vector::Zero(x.size());
     full(set) = step;
-    const Vector change = times(full).cwiseQuotient(rate_);
+    Vector change = times(full);
+    change.array() /= rate_.array();
     const double linear = step.dot(cost_(set) + ridge_(set).cwiseProduct(x(set)));
     const double quadratic = 0.5 * step.dot(ridge_(set).cwiseProduct(step));
     // No rate may collapse in one step, as it would take many to recover.
     double length = std::min(1.0, 0.9 / std::max(-change.minCoeff(), 1e-9));
     for (int attempt = 0; attempt < 40; ++attempt, length *= 0.5) {
-      const Eigen::ArrayXd ratio = 1 + length * change.array();
-      const double gained =
-          weight_.dot(ratio.log().matrix()) - length * (linear + length * quadratic);
+      const Vector ratio = 1 + length * change.array();
+      const double gained = sum_logs(ratio) - length * (linear + length * quadratic);
       if (!(gained >= 1e-3 * length * rise)) continue;
       x = (x + length * full).cwiseMax(0);
-      rate_.array() *= ratio;
+      rate_.array() *= ratio.array();
       drift_ += length * change.cwiseAbs().maxCoeff();
       return true;
     }

@@ -208,35 +208,47 @@ class CascadePass {
       const double *weight = data_.weight.data(), *size = data_.size.data();
       const double* own[kMaxScales];
       for (int p = 0; p < scales(); ++p) own[p] = terms_.own(p);
-      double level[kSimple ? 1 : kMaxScales] = {}, moment[kSimple ? 1 : kMaxScales] = {};
+      // By event, what the slopes need of the state. They are summed afterwards, so that the scan
+      // never waits for a division.
+      const Index n_sent = kWant != Want::kValue && (kSimple || factors_.receiver) ? rank() : 0;
+      const Index n_noted = n_sent + 2 * kSlopes * scales();
+      Buffer<double> notes((stop - begin) * n_noted);
       double* __restrict rates = pull_.data();
       scan<true>(chunk, states[chunk], [&](Index n, const State& state) {
         const Index v = data_.source[n];
-        double rate = factors_.baseline[v] * size[n], own_kernel = 0,
-               excited[kSimple ? 1 : kMaxScales];
+        double rate = factors_.baseline[v] * size[n];
+        double* __restrict note = notes.data() + (n - begin) * n_noted;
         for (int p = 0; p < scales(); ++p) {
-          excited[p] = gate(n) * received(v, &state[p * rank()]) + factors_.own[v] * own[p][n];
-          rate += height_[p] * excited[p];
-          own_kernel += height_[p] * own[p][n];
+          const double excited =
+              gate(n) * received(v, &state[p * rank()]) + factors_.own[v] * own[p][n];
+          rate += height_[p] * excited;
+          if constexpr (kSlopes) {
+            note[n_sent + 2 * p] = excited;
+            note[n_sent + 2 * p + 1] = gate(n) * received(v, &state[width() + p * rank()]) +
+                                       factors_.own[v] * terms_.own_moment(p)[n];
+          }
         }
         rates[n] = rate;
-        if constexpr (kWant != Want::kValue) {
-          const double pull = weight[n] * power(1 / std::max(rate, 1e-140));
-          sums[at_.baseline + v] += pull * power(size[n]);
-          sums[at_.own + v] += pull * power(own_kernel);
-          for (Index r = 0; (kSimple || factors_.receiver) && r < rank(); ++r) {
-            double sent = 0;
-            for (int p = 0; p < scales(); ++p) sent += height_[p] * state[p * rank() + r];
-            sums[at_.receiver + v * rank() + r] += gate(n) * pull * power(sent);
-          }
-          for (int p = 0; kSlopes && p < scales(); ++p) {
-            level[p] += pull * excited[p];
-            moment[p] += pull * (gate(n) * received(v, &state[width() + p * rank()]) +
-                                 factors_.own[v] * terms_.own_moment(p)[n]);
-          }
+        for (Index r = 0; r < n_sent; ++r) {
+          double sent = height_[0] * state[r];
+          for (int p = 1; p < scales(); ++p) sent += height_[p] * state[p * rank() + r];
+          note[r] = sent;
         }
       });
       sums[0] = sum_logs(rates + begin, weight + begin, stop - begin);
+      double level[kSimple ? 1 : kMaxScales] = {}, moment[kSimple ? 1 : kMaxScales] = {};
+      for (Index n = begin; kWant != Want::kValue && n < stop; ++n) {
+        const Index v = data_.source[n];
+        const double pull = rates[n], *note = notes.data() + (n - begin) * n_noted;
+        double own_kernel = height_[0] * own[0][n];
+        for (int p = 1; p < scales(); ++p) own_kernel += height_[p] * own[p][n];
+        sums[at_.baseline + v] += pull * power(size[n]);
+        sums[at_.own + v] += pull * power(own_kernel);
+        for (Index r = 0; r < n_sent; ++r)
+          sums[at_.receiver + v * rank() + r] += gate(n) * pull * power(note[r]);
+        for (int p = 0; kSlopes && p < scales(); ++p)
+          level[p] += pull * note[n_sent + 2 * p], moment[p] += pull * note[n_sent + 2 * p + 1];
+      }
       for (int p = 0; kSlopes && p < scales(); ++p) {
         const Kernel& kernel = terms_.kernel();
         sums[at_.share + p] = kernel.height(p) * level[p];
@@ -246,7 +258,7 @@ class CascadePass {
     });
   }
 
-  // The weighted sum of the logs. Replaces each rate by its weight over it, for the backward scan.
+  // The weighted sum of the logs. Replaces each rate by its weight over it, for the slopes.
   static double sum_logs(double* rates, const double* weights, Index n) {
     Vec total{};
     const auto take = [&](Vec rate, Vec weight) {

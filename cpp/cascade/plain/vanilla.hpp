@@ -29,7 +29,7 @@ class SourceRecursion {
   }
 
   struct Cursor {
-    std::vector<double> sums;
+    std::vector<double> sums;  // by source, padded to whole vectors
     Index epoch = -1, absorbed = 0;
   };
 
@@ -37,7 +37,8 @@ class SourceRecursion {
   double move_to(Cursor& at, Index n) const {
     if (const Index epoch = epoch_[n]; epoch != at.epoch) {
       const Index before = data_.gap[epoch] == kInfinity ? epoch : epoch_[epoch - 1];
-      if (before != at.epoch) at.sums.assign(data_.n_sources(), 0), at.absorbed = before;
+      if (before != at.epoch)
+        at.sums.assign(n_chunks(data_.n_sources(), kLanes) * kLanes, 0), at.absorbed = before;
       absorb(at, epoch);
       const double fade = std::exp(-decay_ * (data_.time[epoch] - data_.time[before]));
       for (double& sum : at.sums) sum = sum * fade > 1e-100 ? sum * fade : 0;
@@ -54,7 +55,7 @@ class SourceRecursion {
     Cursor cursor;
     for (Index n = 0; n < data_.n_events(); ++n) {
       const double scale = move_to(cursor, n);
-      for (const double sum : cursor.sums) *out++ = scale * sum;
+      for (Index u = 0; u < data_.n_sources(); ++u) *out++ = scale * cursor.sums[u];
     }
   }
 
@@ -102,62 +103,98 @@ class VanillaFit {
     // Targets share a pass over the events while their rows fit in cache. A target's result does
     // not depend on its company, so the groups may depend on the number of threads.
     // The room grows with large data, or the number of passes would.
-    const Index room =
-        std::min<Index>(std::max<Index>(3'000'000 + 4'000'000 * (m_ <= 16), 8 * data_.n_events()),
-                        data_.n_events() * (m_ + 2) / (2 * max_threads()));
-    std::vector<std::vector<Index>> groups;
+    const Index room = std::min<Index>(std::max<Index>(1'500'000, 3 * data_.n_events()),
+                                       data_.n_events() * (m_ + 2) / (2 * max_threads()));
+    std::vector<Group> groups;
     std::vector<Index> order(m_);
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(),
                      [&](Index u, Index v) { return stride(u) > stride(v); });
     for (Index used = room; const Index v : order) {
       if ((used += stride(v) * (m_ + 2)) > room) groups.emplace_back(), used = stride(v) * (m_ + 2);
-      groups.back().push_back(v);
+      groups.back().targets.push_back(v);
     }
-    std::vector<Buffer<double>> buffers(max_threads());
+    list_events(groups);
+    std::vector<Buffer<Vec>> buffers(max_threads());
     parallel_for(std::ssize(groups), [&](Index task) {
       const std::vector<Target> targets = fill_rows(groups[task], buffers[thread_index()]);
-      for (const Index v : groups[task]) results[v] = solve(v, targets[v], baseline, excitation);
+      for (const Index v : groups[task].targets)
+        results[v] = solve(v, targets[v], baseline, excitation);
     });
   }
 
  private:
-  // Column-major, with columns (weight, size, K_1, ..., K_M).
+  // Column-major, with columns (weight, size, K_1, ..., K_M). The latest rows of K wait in
+  // `pending`, row-major, until they fill a vector of each column.
   struct Target {
     double* rows = nullptr;
+    Vec* pending = nullptr;
     Index stride = 0, count = 0, last = -2;
   };
+
+  struct Group {
+    std::vector<Index> targets;
+    Buffer<Cascades::Id> events;  // theirs, in order
+  };
+
+  void list_events(std::vector<Group>& groups) const {
+    std::vector<Index> group_of(m_);
+    std::vector<Cascades::Id*> next;
+    for (Group& group : groups) {
+      Index count = 0;
+      for (const Index v : group.targets)
+        group_of[v] = std::ssize(next), count += data_.n_by_source[v];
+      group.events.resize(count);
+      next.push_back(group.events.data());
+    }
+    for (Index n = 0; n < data_.n_events(); ++n)
+      *next[group_of[data_.source[n]]]++ = Cascades::Id(n);
+  }
+
+  Index row_vectors() const { return n_chunks(m_, kLanes); }
 
   // An odd number of cache lines, so that a row's entries do not evict each other.
   Index stride(Index v) const { return 8 * (n_chunks(data_.n_by_source[v], 8) | 1); }
 
-  std::vector<Target> fill_rows(const std::vector<Index>& group, Buffer<double>& buffer) const {
+  std::vector<Target> fill_rows(const Group& group, Buffer<Vec>& buffer) const {
     std::vector<Target> targets(m_);
+    const Index waiting = kLanes * row_vectors();
+    const auto vectors = [&](Index v) { return waiting + stride(v) / kLanes * (m_ + 2); };
     Index total = 0;
-    for (const Index v : group) total += stride(v) * (m_ + 2);
-    if (std::ssize(buffer) < total) buffer = Buffer<double>(total + total / 8);
-    for (double* at = buffer.data(); const Index v : group) {
-      targets[v] = {at, stride(v)};
-      at += stride(v) * (m_ + 2);
+    for (const Index v : group.targets) total += vectors(v);
+    if (std::ssize(buffer) < total) buffer = Buffer<Vec>(total + total / 8);
+    for (Vec* at = buffer.data(); const Index v : group.targets) {
+      targets[v] = {reinterpret_cast<double*>(at + waiting), at, stride(v)};
+      std::fill_n(at, waiting, Vec{});
+      at += vectors(v);
     }
     std::vector<SourceRecursion::Cursor> cursors(recursions_.size());
-    constexpr Index kBlock = 4096;
-    Index chosen[kBlock];
-    for (Index from = 0; from < data_.n_events(); from += kBlock, poll_interrupt()) {
-      Index count = 0;
-      for (Index n = from; n < std::min(from + kBlock, data_.n_events()); ++n) {
-        chosen[count] = n;
-        count += targets[data_.source[n]].rows != nullptr;
-      }
-      for (Index j = 0; j < count; ++j) {
-        const Index ahead = chosen[std::min(j + 24, count - 1)];
-        for (const auto* column : {&data_.weight, &data_.size, &data_.gap})
-          __builtin_prefetch(&(*column)[ahead]);
-        recursions_[0].prefetch(ahead);
-        add_row(targets[data_.source[chosen[j]]], chosen[j], cursors);
-      }
+    for (Index j = 0, count = std::ssize(group.events); j < count; ++j) {
+      const Index n = group.events[j], ahead = group.events[std::min(j + 24, count - 1)];
+      for (const auto* column : {&data_.weight, &data_.size, &data_.gap})
+        __builtin_prefetch(&(*column)[ahead]);
+      recursions_[0].prefetch(ahead);
+      add_row(targets[data_.source[n]], n, cursors);
+      if (j % 1024 == 0) poll_interrupt();
+    }
+    for (const Index v : group.targets) {
+      if (targets[v].count % kLanes != 0) flush(targets[v]);
     }
     return targets;
+  }
+
+  void flush(const Target& target) const {
+    const Index width = row_vectors(), step = target.stride, m = m_;
+    const Vec* pending = target.pending;
+    double* to = target.rows + 2 * step + (target.count - 1) / kLanes * kLanes;
+    for (Index k = 0; k < width; ++k) {
+      Vec tile[kLanes];
+      for (int l = 0; l < kLanes; ++l) tile[l] = pending[l * width + k];
+      transpose(tile);
+      for (int l = 0; l < kLanes; ++l, to += step) {
+        if (k * kLanes + l < m) store(to, tile[l]);
+      }
+    }
   }
 
   void add_row(Target& target, Index n, std::vector<SourceRecursion::Cursor>& cursors) const {
@@ -166,17 +203,19 @@ class VanillaFit {
       target.rows[target.count - 1] += data_.weight[n];
       return;
     }
-    const Index step = target.stride;
-    double* __restrict row = target.rows + target.count++;
-    row[0] = data_.weight[n], row[step] = data_.size[n];
+    const Index width = row_vectors(), at = target.count++;
+    target.rows[at] = data_.weight[n], target.rows[target.stride + at] = data_.size[n];
+    Vec* __restrict row = target.pending + at % kLanes * width;
     for (std::size_t p = 0; p < cursors.size(); ++p) {
       const double scale = heights_[p] * recursions_[p].move_to(cursors[p], n);
       const double* sums = cursors[p].sums.data();
-      for (Index u = 0; p == 0 && u < m_; ++u) row[(2 + u) * step] = scale * sums[u];
-      for (Index u = 0; p > 0 && u < m_; ++u) row[(2 + u) * step] += scale * sums[u];
+      for (Index k = 0; k < width; ++k)
+        row[k] = (p > 0 ? row[k] : Vec{}) + scale * load(sums + k * kLanes);
     }
-    if (data_.gate(n) > 0) return;
-    for (Index u = 0; u < m_; ++u) row[(2 + u) * step] *= u == data_.source[n];
+    if (data_.gate(n) == 0) {
+      for (Index u = 0; u < m_; ++u) row[u / kLanes][u % kLanes] *= u == data_.source[n];
+    }
+    if (target.count % kLanes == 0) flush(target);
   }
 
   PoissonFit::Result solve(Index v, const Target& target, double* baseline,
