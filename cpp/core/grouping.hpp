@@ -1,6 +1,7 @@
 // Sorting rows into groups: events into sequences, edges into neighbour lists.
 #pragma once
 
+#include <array>
 #include <numeric>
 #include <span>
 
@@ -43,6 +44,30 @@ void sort_into_groups(Index n_rows, Index n_groups, GroupOf group, ValueOf value
   });
 }
 
+// For four or more items, each near its place. Numbers pass the last few before them by min and
+// max, which spares a mispredicted branch; other items would compare by branches anyway.
+template <class Item>
+void insertion_sort(Item* items, Index n) {
+  constexpr Index kHeld = std::is_arithmetic_v<Item> ? 4 : 0;
+  std::array<Item, kHeld> held;
+  std::sort(items, items + kHeld);
+  std::copy_n(items, kHeld, held.begin());
+  for (Index j = kHeld; j < n; ++j) {
+    Item item = items[j];
+    if constexpr (kHeld > 0) {
+      const Item next = item;
+      item = std::min(held[0], next);
+      for (Index k = 0; k + 1 < kHeld; ++k)
+        held[k] = std::max(held[k], std::min(held[k + 1], next));
+      held.back() = std::max(held.back(), next);
+    }
+    Index place = j - kHeld;
+    for (; place > 0 && item < items[place - 1]; --place) items[place] = items[place - 1];
+    items[place] = item;
+  }
+  std::copy(held.begin(), held.end(), items + n - kHeld);
+}
+
 // Sorts items, ordered first by time, whose time(item) lies in [start, end] into sorted. Linear in
 // their number when the times are spread out, as simulated ones are.
 template <class Item, class TimeOf>
@@ -63,12 +88,7 @@ void sort_by_time(std::span<const Item> items, double start, double end, TimeOf 
   for (Index b = 0, from = 0; crowded && b < n; from = next[b++]) {
     if (next[b] - from > 64) std::sort(sorted + from, sorted + next[b]);
   }
-  for (Index j = 1; j < n; ++j) {
-    const Item item = sorted[j];
-    Index place = j;
-    for (; place > 0 && item < sorted[place - 1]; --place) sorted[place] = sorted[place - 1];
-    sorted[place] = item;
-  }
+  insertion_sort(sorted, n);
 }
 
 }  // namespace cohawkes

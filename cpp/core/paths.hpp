@@ -31,6 +31,12 @@ class Births {
     size_ += keep;
   }
 
+  // Call before the first birth: a long path is then not copied as it grows.
+  void expect(double count) {
+    if (kMostRoom < count && count < double(max_events_))
+      buffer_.reserve(Index(1.1 * count) + kMostRoom);
+  }
+
   Index size() const { return size_; }
   const Item& operator[](Index j) const { return data_[j]; }
 
@@ -40,11 +46,13 @@ class Births {
   }
 
  private:
+  static constexpr Index kMostRoom = 1 << 16;
+
   // Births beyond the window count a little too, or a huge excitation could run for ever.
   [[gnu::always_inline]] void check() {
     if (size_ > max_events_ || attempts_ / 64 > max_events_ + 1024) fail_explosion(max_events_);
     if (attempts_ > 1 << 16) poll_interrupt();
-    const Index room = std::clamp<Index>(attempts_, 64, 1 << 16);
+    const Index room = std::clamp<Index>(attempts_, 64, kMostRoom);
     if (std::ssize(buffer_) < size_ + room) buffer_.resize(size_ + room);
     data_ = buffer_.data();
     attempts_ += room;

@@ -62,6 +62,11 @@ class Simulator {
       return length < horizon ? length
                               : std::max(length - horizon * std::floor(length * frequency), 0.0);
     };
+    for (Index p = 0; p < n; ++p) {
+      mean_delay[p] = 1 / columns[p].decay;
+      cumulative[p] = excitation += columns[p].excitation * shares[p];
+    }
+    births.expect(baseline * horizon / std::max(1 - excitation, 0.1));
     const double spacing = 1 / baseline;
     for (double t = random.exponential() * spacing; t <= horizon;
          t += random.exponential() * spacing) {
@@ -69,8 +74,6 @@ class Simulator {
     }
     double x = random.exponential();
     for (Index p = 0; p < n; ++p) {
-      mean_delay[p] = 1 / columns[p].decay;
-      cumulative[p] = excitation += columns[p].excitation * shares[p];
       const double pending = columns[p].pending * shares[p];
       for (; x < pending; x += random.exponential()) births.add(std::min(delay(p), horizon), true);
       x -= pending;

@@ -27,18 +27,30 @@ class Choices {
   }
 
   void end_row() {
-    offsets_.push_back(std::ssize(items_));
-    totals_.push_back(std::exchange(running_, 0));
+    const Index first = offsets_.back(), count = std::ssize(items_) - first;
+    const double total = std::exchange(running_, 0), scale = double(kSlots * count) / total;
+    offsets_.push_back(first + count);
+    totals_.push_back(total);
+    scales_.push_back(scale < kInfinity ? scale : 0);
+    guide_.resize(kSlots * items_.size());
+    if (count == 0) return;
+    cumulative_.back() = kInfinity;
+    std::int32_t* guide = &guide_[kSlots * first];
+    for (Index j = 0; j + 1 < count; ++j) {
+      const Index next = slot(cumulative_[first + j], std::ssize(totals_) - 1) + 1;
+      if (next < kSlots * count) ++guide[next];
+    }
+    std::partial_sum(guide, guide + kSlots * count, guide);
   }
 
   double total(Index row = 0) const { return totals_[row]; }
 
-  // The item that holds x, for x in [0, total). Bisects without branches.
+  // The item that holds x, for x in [0, total).
   Item find(double x, Index row = 0) const {
-    const double* at = &cumulative_[offsets_[row]];
-    for (Index n = offsets_[row + 1] - offsets_[row]; n > 1; n -= n / 2)
-      at += at[n / 2 - 1] <= x ? n / 2 : 0;
-    return items_[at - cumulative_.data()];
+    Index at = offsets_[row] + guide_[kSlots * offsets_[row] + slot(x, row)];
+    at += cumulative_[at] <= x;  // spares most draws a mispredicted branch
+    while (cumulative_[at] <= x) ++at;
+    return items_[at];
   }
 
   Item draw(Random& random, Index row = 0) const {
@@ -46,8 +58,17 @@ class Choices {
   }
 
  private:
+  // Each row's total is cut into equal slots, this many for each item.
+  static constexpr Index kSlots = 2;
+
+  Index slot(double x, Index row) const {
+    return Index(
+        std::min(double(kSlots * (offsets_[row + 1] - offsets_[row]) - 1), x * scales_[row]));
+  }
+
   std::vector<Item> items_;
-  std::vector<double> cumulative_, totals_;
+  std::vector<std::int32_t> guide_;  // by slot: how many of the row's items end before it
+  std::vector<double> cumulative_, totals_, scales_;
   std::vector<Index> offsets_{0};
   double running_ = 0;
 };
