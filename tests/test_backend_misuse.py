@@ -63,6 +63,7 @@ CALLS = {
     ),
     "recursion": (backend.recursion, [TIMES, 2.0, OFFSETS]),
     "sort": (backend.sort_events, [SOURCE, 2, TIMES, SOURCE]),
+    "text": (lambda *x: backend.encode_text([x])[1], [np.frombuffer(b"abcabc", np.uint8), OFFSETS]),
     "views": (
         on_sequences(lambda s, index, at: s.take(index).split(at)[1].first),
         [*WINDOWS, np.array([2, 0]), 1.0],

@@ -29,6 +29,23 @@ def test_labels_keep_their_kind():
     assert list(ch.Events([1, 2, 3], ["7", 7, "NA"]).sequences) == [7, "7", "NA"]
 
 
+@pytest.mark.parametrize("storage", [object, "U", "string[python]", "string[pyarrow]", "chunks"])
+@pytest.mark.parametrize("prefix", ["", "https://example.org/user/"])
+def test_text_labels_sort_as_python_sorts_them(storage, prefix):
+    rng = np.random.default_rng(0)
+    pieces = ["a", "b", "B", "é", "😀", "\0b", "longer than eight"]
+    names = [prefix + "".join(rng.choice(pieces, n)) for n in rng.integers(6, size=5000)]
+    if storage == "chunks":
+        whole = pd.Series(["unseen", *names], dtype="string[pyarrow]")
+        column = pd.concat([whole[1:700], whole[:0], whole[700:]])
+    else:
+        column = np.array(names) if storage == "U" else pd.Series(names, dtype=storage)
+    events = ch.Events(np.arange(5000), column)
+    assert events.sequences.tolist() == sorted(set(names))
+    owners = np.repeat(events.sequences, events.lengths)[np.argsort(events.time)]
+    assert owners.tolist() == names
+
+
 def test_mappings_set_windows_and_name_empty_sequences():
     events = ch.Events([1, 2], ["a", "a"], start={"a": 0, "z": 1}, end={"z": 9})
     assert (list(events.sequences), list(events.lengths), list(events.end)) == (

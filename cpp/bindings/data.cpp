@@ -1,6 +1,7 @@
 #include <array>
 
 #include "bindings/arrays.hpp"
+#include "core/dictionary.hpp"
 #include "core/grouping.hpp"
 
 namespace cohawkes {
@@ -102,6 +103,37 @@ py::tuple sort_events(py::handle sequence_in, Index n_sequences, py::handle time
   return py::make_tuple(times.array, offsets.array, sources.array);
 }
 
+py::tuple encode_text(const py::list& chunks) {
+  std::vector<std::pair<Input<std::uint8_t>, Input<Index>>> parts;
+  Index n = 0;
+  for (const py::handle chunk : chunks) {
+    const Input<std::uint8_t> bytes("bytes", chunk[py::int_(0)], {kAny});
+    const auto offsets =
+        Input<Index>("offsets", chunk[py::int_(1)], {kAny}).within(0, bytes.size());
+    if (offsets.size() == 0 || !std::ranges::is_sorted(offsets.span()))
+      fail("offsets must be in order, and one more than the rows");
+    parts.emplace_back(bytes, offsets);
+    n += offsets.size() - 1;
+  }
+  Output<Dictionary::Code> codes({n});
+  std::vector<std::string_view> labels;
+  {
+    py::gil_scoped_release released;
+    Dictionary dictionary;
+    for (Dictionary::Code* next = codes.data; const auto& [bytes, offsets] : parts) {
+      dictionary.add(reinterpret_cast<const char*>(bytes.data()), offsets.span(), next);
+      next += offsets.size() - 1;
+    }
+    labels = dictionary.sort({codes.data, std::size_t(n)});
+  }
+  py::list texts(labels.size());
+  for (std::size_t j = 0; j < labels.size(); ++j) {
+    __builtin_prefetch(labels[std::min(j + 16, labels.size() - 1)].data());
+    texts[j] = py::str(labels[j].data(), labels[j].size());
+  }
+  return py::make_tuple(texts, codes.array);
+}
+
 constexpr const char* kSequences = R"(
 Sorted times and their windows, checked once for many calls. It can be pickled.
 
@@ -189,6 +221,8 @@ void bind_data(py::module_& module) {
       .def("split", &split_all, "at"_a, "inclusive"_a = false, kSplit);
   module.def("sort_events", &sort_events, "sequence"_a, "n_sequences"_a, "time"_a,
              "source"_a = py::none(), kSortEvents);
+  module.def("encode_text", &encode_text, "chunks"_a,
+             "The sorted labels and each row's code, from Arrow's (UTF-8 bytes, offsets) pairs.");
 }
 
 }  // namespace cohawkes

@@ -23,6 +23,7 @@ if not TYPE_CHECKING:
         "Intensity",
         "PartsLikelihood",
         "SequencePredictor",
+        "encode_text",
         "from_end",
         "from_start",
         "TYPE_CHECKING",

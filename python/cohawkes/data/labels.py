@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from .. import backend
 from .._types import Column, Floats, Ints, Labels
 
 
@@ -64,6 +66,8 @@ def encode(name: str, values: Column) -> tuple[Labels, Ints]:
         present = np.zeros(int(column.max()) + 1, bool)
         present[column] = True
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[column]
+    if text := _encode_text(column):
+        return text
     codes, distinct = pd.factorize(column)
     missing = np.flatnonzero(codes < 0)
     if len(missing):
@@ -110,12 +114,33 @@ def locate(labels: Labels, wanted: Column) -> Ints:
         pd.Index(column, tupleize_cols=False)
     ):
         return np.arange(len(labels))
-    codes, distinct = pd.factorize(column)
+    distinct, codes = _encode_text(column) or pd.factorize(column)[::-1]
     known = pd.Index(labels, tupleize_cols=False)
     asked = pd.Index(np.asarray(distinct), tupleize_cols=False)
     if {known.inferred_type, asked.inferred_type} == {"integer", "string"}:
         known, asked = known.astype(str), asked.astype(str)
     return np.append(known.get_indexer(asked), -1)[codes]
+
+
+def _encode_text(column: Any) -> tuple[Labels, Ints] | None:
+    """`encode` for a column of nothing but text, which pandas hashes and sorts far more slowly."""
+    if pd.api.types.infer_dtype(column, skipna=False) != "string":
+        return None
+    if isinstance(column, np.ndarray):
+        column = column.astype(object, copy=False)  # Arrow would cut fixed-width text at a NUL
+    try:
+        text = pa.table([pa.array(column)], ["text"])[0].cast(pa.large_string())
+    except UnicodeEncodeError:  # half of a surrogate pair has no UTF-8
+        return None
+    if text.null_count:
+        return None
+    chunks: list[Any] = []
+    for chunk in filter(len, text.chunks):
+        _, offsets, letters = chunk.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+        chunks.append((np.frombuffer(letters or b"", np.uint8), bounds))
+    labels, codes = backend.encode_text(chunks)
+    return np.array(labels, object), codes
 
 
 def _are_small(column: Any, length: int = 0) -> bool:
