@@ -1,4 +1,4 @@
-"""Microbenchmarks of each kernel in cohawkes.backend: on one thread, and on more.
+"""Microbenchmarks of the plain models' kernels in cohawkes.backend: on one thread, and on more.
 
 Set COHAWKES_INSTRUCTION_SET to time another build.
 """

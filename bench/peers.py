@@ -1,7 +1,8 @@
 """cohawkes beside the fastest correct peer for each job, on one thread. Needs the 'bench' extra.
 
-Our fits are timed from plain columns, so they include building Events. A peer's fit counts once it
-is within 0.1 nats of the optimum, at the loosest SciPy tolerance that gets there.
+Our fits are of the peers' model (parts=()) and start from plain columns, so they include building
+Events. A peer's fit counts once it is within 0.1 nats of the optimum, at the loosest SciPy
+tolerance that gets there.
 """
 
 from __future__ import annotations
@@ -86,7 +87,7 @@ def univariate() -> Iterator[Row]:
         "intensify",
         best_time(theirs),
         best_time(ours),
-        6,
+        20,
     )
 
     short, offsets, window = common.short_sequences(100_000)
@@ -95,15 +96,15 @@ def univariate() -> Iterator[Row]:
     ours = lambda: backend.log_likelihood(short, 0.4, BRANCHING, DECAY, offsets, 0.0, window)
     assert np.isclose(theirs(), ours(), rtol=1e-9)
     yield row(
-        "value, 100,000 sequences of about 8", "hawkesbook", best_time(theirs), best_time(ours), 4
+        "value, 100,000 sequences of about 8", "hawkesbook", best_time(theirs), best_time(ours), 8
     )
 
-    ours = lambda: ch.Hawkes().fit(ch.Events(long, start=0, end=end))
+    ours = lambda: ch.Hawkes(parts=()).fit(ch.Events(long, start=0, end=end))
     loss = lambda x: intensify.uni_exp_neg_ll_with_grad(long, end, *x)
     seconds = scipy_fit(
         lambda: loss, [len(long) / end / 2, 0.5, 1.0], ours().report_.log_likelihood
     )
-    yield row("fit with decay, one sequence of 1e6", "intensify", seconds, best_time(ours), 4)
+    yield row("fit with decay, one sequence of 1e6", "intensify", seconds, best_time(ours), 15)
 
     # Joined with long gaps, the sequences are independent; the gaps' own terms are then taken out.
     sequence, gap = np.repeat(np.arange(100_000), np.diff(offsets)), 200.0
@@ -119,31 +120,9 @@ def univariate() -> Iterator[Row]:
         correction = np.array([idle, late.sum(), -x[1] * late @ (window - short)])
         return value - x[0] * idle - x[1] * correction[1], np.array(slope) - correction
 
-    ours = lambda: ch.Hawkes().fit(ch.Events(short, sequence, start=0, end=window))
+    ours = lambda: ch.Hawkes(parts=()).fit(ch.Events(short, sequence, start=0, end=window))
     seconds = scipy_fit(lambda: joined_loss, [0.4, 0.5, 1.0], ours().report_.log_likelihood)
-    yield row("fit with decay, 100,000 short", "hawkes-rs", seconds, best_time(ours), 4)
-
-    ten, last = long[:10].copy(), float(long[10])
-    parameters, theta = (
-        hawkes_rs.Parameters(1.0, BRANCHING, DECAY),
-        np.array([1.0, BRANCHING * DECAY, DECAY]),
-    )
-    peers = {
-        "intensify": lambda: intensify.uni_exp_neg_ll(ten, last, 1.0, 0.6, 1.5),
-        "hawkes-rs": lambda: hawkes_rs.negative_log_likelihood(parameters, ten, last),
-        "hawkesbook": lambda: hawkesbook.exp_log_likelihood(ten, last, theta),
-    }
-    seconds, name = min((best_time(call), name) for name, call in peers.items())
-    yield row(
-        "value, 10 events",
-        name,
-        seconds,
-        best_time(lambda: backend.log_likelihood(ten, 1.0, 0.6, 1.5, start=0.0, end=last)),
-        1,
-    )
-    theirs = lambda: intensify.uni_exp_neg_ll_with_grad(ten, last, 1.0, 0.6, 1.5)
-    ours = lambda: backend.gradient(ten, 1.0, 0.6, 1.5, start=0.0, end=last)
-    yield row("value and gradient, 10 events", "intensify", best_time(theirs), best_time(ours), 1)
+    yield row("fit with decay, 100,000 short", "hawkes-rs", seconds, best_time(ours), 15)
 
 
 def joined_by_source(events: ch.Events) -> tuple[list[Any], float]:
@@ -179,18 +158,18 @@ def from_columns(model: Any, events: ch.Events) -> Callable[[], Any]:
 
 
 def cascade() -> Iterator[Row]:
-    for name, shape in (
-        ("M=10, 1e6 events", (10, 1e6)),
-        ("M=100, 2e5 events", (100, 2e5)),
-        ("2,000 cascades of 50, M=100", (100, 1e5, 2000)),
+    for name, shape, target in (
+        ("M=10, 1e6 events", (10, 1e6), 10),
+        ("M=100, 2e5 events", (100, 2e5), 12),
+        ("2,000 cascades of 50, M=100", (100, 1e5, 2000), 12),
     ):
         events = common.cascades(*shape)
-        ours = from_columns(ch.Hawkes(DECAY), events)
+        ours = from_columns(ch.Hawkes(DECAY, parts=()), events)
         seconds = vanilla_peer(events, ours().report_.log_likelihood)
-        yield row(f"vanilla fit, {name}", "intensify", seconds, best_time(ours), 4)
+        yield row(f"vanilla fit, {name}", "intensify", seconds, best_time(ours), target)
         if shape == (100, 2e5):
-            coarse = best_time(from_columns(ch.CoarseHawkes(1, DECAY), events))
-            yield row(f"coarse fit, {name}", "intensify, vanilla", seconds, coarse, 15)
+            coarse = best_time(from_columns(ch.CoarseHawkes(1, DECAY, parts=()), events))
+            yield row(f"coarse fit, {name}", "intensify, vanilla", seconds, coarse, 25)
     events = common.cascades(1000, 2e5)
     by_source, span = joined_by_source(events)
     seconds = timed(lambda: intensify.MvExpRecursiveLogLik(by_source, span, DECAY))[1]
@@ -198,8 +177,8 @@ def cascade() -> Iterator[Row]:
         "vanilla fit, M=1,000, 2e5 events",
         "intensify, set-up alone",
         seconds,
-        best_time(from_columns(ch.Hawkes(DECAY), events)),
-        1,
+        best_time(from_columns(ch.Hawkes(DECAY, parts=()), events)),
+        15,
     )
 
 
@@ -212,7 +191,7 @@ def simulation() -> Iterator[Row]:
         "hawkes-rs",
         theirs,
         best_time(lambda: model.simulate(end, random_state=1)),
-        2,
+        5,
     )
     baseline, matrix = np.full(100, 0.1), common.random_matrix(100)
     model = ch.Hawkes.from_params(baseline, matrix, DECAY)
@@ -226,7 +205,7 @@ def simulation() -> Iterator[Row]:
         "hawkes-engine",
         theirs,
         best_time(lambda: model.simulate(4e4, random_state=1)),
-        5,
+        12,
     )
 
 
@@ -241,7 +220,7 @@ def maml_iteration() -> Iterator[Row]:
         return
     events, graph = datasets.load_mathoverflow(path)
     events = events.hold_out_last()[0]
-    fitted = ch.Harmless(adaptation="maml").fit(events, graph).process_
+    fitted = ch.Harmless(adaptation="maml", parts=()).fit(events, graph).process_
     communities, identities = fitted.communities, fitted.identities
     em = EM(events.packed, fitted.adaptation, identities.mean.mean(axis=0), 3, 0.5)
     network = Network(Recipe(lambda _: fitted.adaptation, None, 1, 3, 3), events, graph)

@@ -1,5 +1,6 @@
 """Every public operation, for every model and interface, at small, usual and ten times usual size.
 
+A model is the default one unless its name says parts=().
 Memory is the peak above the process's size before the call (Linux). It is compared only where the
 usual size takes 10 MB or more.
 """
@@ -98,13 +99,19 @@ def model_jobs(name: str, model: Any, events: ch.Events, graph: Any = None) -> J
 
 def subject_jobs(size: int) -> Jobs:
     events, graph, *_ = subjects(size)
-    for model in (ch.Hawkes(), ch.Harmless(4), ch.Harmless(4, adaptation="maml")):
+    for model in (
+        ch.Hawkes(),
+        ch.Harmless(4),
+        ch.Hawkes(parts=()),
+        ch.Harmless(4, parts=()),
+        ch.Harmless(4, adaptation="maml", parts=()),
+    ):
         yield from model_jobs(repr(model), model, events, graph)
     yield from model_jobs("GammaPoisson()", baselines.GammaPoisson(), events)
     for model in (
-        ch.Hawkes(n_timescales=4),
-        ch.Harmless(4, n_timescales=4),
-        *(ch.Harmless(4, adaptation=rule) for rule in ("none", "fomaml", "reptile")),
+        ch.Hawkes(n_timescales=4, parts=()),
+        ch.Harmless(4, n_timescales=4, parts=()),
+        *(ch.Harmless(4, adaptation=rule, parts=()) for rule in ("none", "fomaml", "reptile")),
         *(kind() for kind in baselines.MODELS[:-1]),
     ):
         yield f"{model!r}: fit", partial(model.fit_any, events, graph)
@@ -113,9 +120,14 @@ def subject_jobs(size: int) -> Jobs:
 def cascade_jobs(size: int) -> Jobs:
     for step, time in ((None, "continuous"), (1, "in bins")):
         events = spreads(size, step)
-        for model in (ch.Hawkes(), ch.CoarseHawkes()):
+        for model in (
+            ch.Hawkes(),
+            ch.CoarseHawkes(),
+            ch.Hawkes(parts=()),
+            ch.CoarseHawkes(parts=()),
+        ):
             yield from model_jobs(f"{model!r}, {time}", model, events)
-        yield f"CoarseHawkes(), {time}: 10 replicates", partial(model.bootstrap, events, 10)
+        yield f"{model!r}, {time}: 10 replicates", partial(model.bootstrap, events, 10)
 
 
 def command_jobs(size: int) -> Jobs:
