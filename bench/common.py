@@ -182,14 +182,17 @@ def write_snap(path: Path, *columns: Any) -> None:
     csv.write_csv(table, path, csv.WriteOptions(include_header=False, delimiter=" "))
 
 
-def answers_cut(
-    path: Path, earliest: float = 1.399e9, latest: float = np.inf, cut: float = 0.8
+def messages_cut(
+    path: Path, earliest: float = 1.399e9, cut: float = 0.8, end: float = 1.0
 ) -> tuple[Split, ch.Graph]:
-    """A SNAP log between two Unix times, scaled to [0, 1] and cut; the graph is from before the cut."""
+    """A log of sender, receiver and Unix time from `earliest` on, split at shares of its span.
+
+    The graph is from before the cut.
+    """
     log = read_columns(path, sequence=0, target=1, time=2)
-    kept = (log["time"] >= earliest) & (log["time"] < latest)
-    times, answerer, asker = (log[role][kept] for role in ("time", "sequence", "target"))
-    times = (times - times.min()) / np.ptp(times)
-    return split_time(ch.Events(times, answerer), cut), ch.Graph(
-        answerer[times < cut], asker[times < cut]
+    time, sender, receiver = (
+        log[role][log["time"] >= earliest] for role in ("time", "sequence", "target")
     )
+    at, last = time.min() + np.ptp(time) * np.array([cut, end])
+    events = ch.Events(time, sender, end=last, target=receiver, unit="seconds")
+    return split_time(events, at), ch.Graph(sender[time < at], receiver[time < at])

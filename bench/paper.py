@@ -25,7 +25,7 @@ from common import ANSWERS, Row
 DOCS = Path(__file__).parents[1] / "docs"
 IDENTITIES, ETAS = (3, 6), (0.003, 0.02, 0.1)
 RULES = {"MAML": "maml", "FOMAML": "fomaml", "Reptile": "reptile"}
-AS_PUBLISHED: dict[str, Any] = {"inference": "mean-field", "coupling": "shared"}
+AS_PUBLISHED: dict[str, Any] = {"inference": "mean-field", "coupling": "shared", "parts": ()}
 Methods = dict[str, list[Any]]
 
 
@@ -60,7 +60,7 @@ def load_all(data: Path) -> dict[str, Any]:
 
 
 def adapted(name: str, sizes: tuple[int, ...], **settings: Any) -> Methods:
-    model = ch.Harmless(**settings)
+    model = ch.Harmless(**{"parts": ()} | settings)
     return {
         name.format(label): candidates(model, adaptation=[rule], n_identities=sizes, eta=ETAS)
         for label, rule in RULES.items()
@@ -77,8 +77,8 @@ def methods(sizes: tuple[int, ...] = IDENTITIES) -> Methods:
         "Two-step": candidates(two_step, n_identities=sizes, eta=ETAS),
         **adapted("{}, as published", sizes, **AS_PUBLISHED),
         **adapted("{}, our inference", sizes),
-        "Our defaults": [ch.Harmless()],
-        "Our defaults, 4 time scales": [ch.Harmless(n_timescales=4)],
+        "Our defaults": [ch.Harmless(parts=())],
+        "Our defaults, 4 time scales": [ch.Harmless(n_timescales=4, parts=())],
         "Gamma-mixed Poisson": [baselines.GammaPoisson()],
     }
 
@@ -178,8 +178,8 @@ def seeds(data: Path) -> Iterator[Row]:
     for name, one in load_all(data).items():
         split, row = evaluation.split_last(one.events), {"data": name}
         for rule in (*RULES.values(), "bayes"):
-            models = candidates(ch.Harmless(6, adaptation=rule), random_state=range(10))
-            table = evaluation.compare([ch.Hawkes(), *models], split, one.graph)
+            models = candidates(ch.Harmless(6, adaptation=rule, parts=()), random_state=range(10))
+            table = evaluation.compare([ch.Hawkes(parts=()), *models], split, one.graph)
             gains = table["gain"].to_numpy()[1:]
             assert np.isfinite(gains).all()
             row[rule] = f"{gains.min():.3f} to {gains.max():.3f}"
