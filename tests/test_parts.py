@@ -116,12 +116,11 @@ def test_a_saved_model_is_the_same(found, tmp_path):
 
 
 def test_own_simulations_pass_the_test_of_fit(found):
-    name, model, _ = found
-    if name in ("inbox", "covariates", "calendar"):  # new subjects bring none of these
-        with pytest.raises(ValueError, match=r"target|covariates|calendar"):
-            model.simulate("2024-02-01", start="2024-01-01")
+    name, model, events = found
+    drawn = model.simulate("2024-02-26", 600, start="2024-01-01", random_state=0)
+    if name in ("inbox", "covariates", "calendar"):  # the new subjects are average, and bring none
+        assert drawn.lengths.mean() == pytest.approx(events.lengths.mean(), rel=0.12)
         return
-    drawn = model.simulate("2024-02-01", 1000, start="2024-01-01", random_state=0)
     test = model.ks_test(drawn)
     # Rounding again blurs delays that the fit has already blurred.
     assert test.statistic < 0.06 if name == "rounding" else test.pvalue > 0.01
@@ -305,3 +304,46 @@ def test_what_a_part_needs_is_asked_for():
         ch.Hawkes().fit(make("covariates")).score(make("plain"))
     with pytest.raises(ValueError, match="need a target column"):
         ch.Hawkes().fit(make("inbox")).score(make("plain"))
+
+
+def test_identities_do_not_stand_in_for_a_covariate():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"channel": rng.choice(["web", "shop"], 200), "noise": rng.normal(size=200)}
+    )
+    who = np.repeat(np.arange(200), rng.poisson(np.where(table["channel"] == "web", 20, 4)))
+    model = ch.Harmless().fit(
+        ch.Events(rng.uniform(0, 100, len(who)), who, start=0, covariates=table)
+    )
+    factor = model.part_table("covariates").iloc[:, 0]
+    assert factor["channel = web"] / factor["channel = shop"] == pytest.approx(5, rel=0.15)
+
+
+def test_a_few_timed_rows_do_not_hide_the_dates():
+    rng = np.random.default_rng(0)
+    days = rng.integers(120, size=3000) + 0.43 * (np.arange(3000) < 20)
+    model = ch.Hawkes().fit(ch.Events(days, rng.integers(30, size=3000), unit="days"))
+    assert (model.parts_, model.excitation_) == (("rounding",), 0)
+
+
+@MODELS
+@pytest.mark.parametrize("count", [2, 20, 100])
+def test_all_events_at_one_time(kind, count):
+    events = ch.Events([3.0] * count, start=0, end=10)
+    model = kind().fit(events)
+    assert np.isfinite(model.score(events))
+    assert model.event_probability(events, 1)[0] < 0.5
+
+
+def test_no_kernel_is_far_slower_than_the_windows():
+    rng = np.random.default_rng(0)
+    events = ch.Events(
+        rng.uniform(0, 10, 30), rng.integers(5, size=30), start=0, end=dict.fromkeys(range(12), 10)
+    )
+    assert ch.Hawkes().fit(events).decay_ >= 0.05 > ch.Hawkes(parts=()).fit(events).decay_
+
+
+def test_the_scale_of_the_weights_chooses_no_part():
+    events = make("dropout")
+    fits = [ch.Hawkes().fit(events, weights=np.full(events.n_sequences, w)) for w in (0.01, 100)]
+    assert fits[0].parts_ == fits[1].parts_ == ("dropout",)

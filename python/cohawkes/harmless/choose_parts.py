@@ -11,7 +11,7 @@ from .._types import Floats
 from ..intensity.layout import Coordinates, Parameters
 from ..intensity.objective import Objective, Point
 from ..intensity.part import Intensity
-from ..intensity.parts import Baseline, Drift, Kernel, Mix
+from ..intensity.parts import Baseline, Covariates, Drift, Kernel, Mix
 from ..intensity.selection import Selection
 from ..intensity.starts import plain_start
 from ..intensity.stream import Stream
@@ -32,8 +32,8 @@ def choose_parts(
         return max(map(selection.fit, starts), key=lambda fit: fit.point.value)
 
     # One identity comes first: its spread takes up what a pooled fit would call slow excitation,
-    # and its time scales what would otherwise cost an identity each.
-    alone = replace(selection, objective=Objective.of(sample), gains={}, among=(Kernel,))
+    # and its time scales and covariates what would otherwise cost an identity each.
+    alone = replace(selection, objective=Objective.of(sample), gains={}, among=(Kernel, Covariates))
     one = alone.add_required(alone.fit(_first(recipe, sample)))
     best = identities(one)
     if (wider := alone.add(one, alone.kinds())) is not one:
@@ -78,6 +78,9 @@ def _split(
     )
     coordinates = Coordinates(None if kernel.learned and len(decay) == 1 else decay, stable=True)
     theta = broad_posterior_means(sample.own, coordinates, centre)
+    covariates = [part] if (part := one.get(Covariates)) else []
+    for part in covariates:
+        theta[:, 0] -= part.log_scale(sample)
     even = np.full((len(weights), count), 1 / count)
     options = [] if shared else [(split_clusters(theta, count), Mix.at(even))]
     if len(weights) == count > 1 or shared:
@@ -96,6 +99,6 @@ def _split(
             spread=recipe.parts_spread,
             count=kernel.count,
             learned=kernel.learned,
-        )
+        ).with_(*covariates)
         for means, mix in options
     ]

@@ -15,6 +15,8 @@ from .parts import Kernel, Mix
 from .stream import Stream
 
 _BY_COMPONENT = ("baseline", "columns", "ages", "leaving", "drift")
+# How far a log may go from its prior's centre: beyond anything real, and short of overflow.
+_REACH = 40.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Layout:
 
     def at(self, x: Floats) -> Intensity:
         logs = self._logs.copy()
-        logs[self.free] = x
+        logs[self.free] = np.clip(x, self.centre - _REACH, self.centre + _REACH)
         parts = {
             key: part.moved(logs[end - part.logs.size : end].reshape(part.logs.shape))
             for (key, part), end in zip(self.model.parts.items(), self._ends, strict=True)

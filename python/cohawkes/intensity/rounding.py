@@ -84,21 +84,24 @@ def find_grid(events: Events, *, always: bool = False) -> Grid | None:
     rows = np.arange(1, events.n_events, 1 + events.n_events // _SAMPLE)
     rows = rows[events.offsets[np.searchsorted(events.offsets, rows)] != rows]
     gaps = events.time[rows] - events.time[rows - 1]
-    if len(gaps) < 20 and not always:
+    if len(gaps) < 20 and np.count_nonzero(gaps == 0) < 3 and not always:
         return None
-    between = np.sort(np.diff(np.unique(events.time[:_SAMPLE])))
-    if not len(between):
-        return None
-    # A cell is as long as the shortest gap, or the shortest after those of nudged ties.
-    sizes = [
-        *between[1:][between[1:] > 20 * between[:-1]][::-1],
-        between[len(between) // 100],
-        between[0],
-    ]
-    width = next(filter(None, (_common_width(between, size) for size in sizes)), None)
-    grid = Grid(width) if width else Grid(1e-4 * float(np.median(between)), regular=False)
+    times, counts = np.unique(events.time[:_SAMPLE], return_counts=True)
+    # The times that hold most of the events show the grid, whatever a few finer ones do.
+    between = np.sort(
+        np.diff(times[counts >= np.quantile(np.repeat(counts, counts), 0.1, method="lower")])
+    )
+    width = next(filter(None, (_common_width(between, size) for size in _guesses(between))), None)
+    usual = np.median(between) if len(between) else (events.end - events.start).max()
+    grid = Grid(width) if width else Grid(1e-4 * float(usual), regular=False)
     close = gaps < 1.5 * width if width else gaps == 0
-    return grid if always or close.mean() >= _LEAST_SHARE else None
+    return grid if grid.width and (always or close.mean() >= _LEAST_SHARE) else None
+
+
+def _guesses(gaps: Floats) -> Floats:
+    """A cell is about as long as the shortest of the sorted gaps, or of those after nudged ties."""
+    short = gaps[[len(gaps) // 10, len(gaps) // 100, 0]] if len(gaps) else gaps
+    return np.r_[gaps[1:][gaps[1:] > 20 * gaps[:-1]][::-1], short]
 
 
 def _common_width(gaps: Floats, guess: float) -> float | None:

@@ -112,8 +112,9 @@ class Selection:
         possible = [kind for kind, obstacle in obstacles.items() if obstacle is None]
         if self.named is None:
             return possible
+        offered = {kind.name for kind in PARTS if kind.obstacle(self.stream) is None}
         for kind, obstacle in obstacles.items():
-            if kind.name in self.named and kind.name not in {other.name for other in possible}:
+            if kind.name in self.named and kind.name not in offered:
                 raise ValueError(f"parts names {kind.name!r}, but {obstacle}")
         return [kind for kind in possible if kind.name in self.named]
 
@@ -183,7 +184,7 @@ class Selection:
             max(round(larger.n_parameters - smaller.n_parameters), 2),
             self.stream.n_scored,
         )
-        return price(count, size) + _NEGLIGIBLE * size
+        return price(count, size**0.5) + _NEGLIGIBLE * size
 
     def _surplus(self, larger: Point, smaller: Point) -> float:
         return larger.value - smaller.value - self._price(larger, smaller)

@@ -60,7 +60,10 @@ def fit_sequences(
     usual = stream if stream.suspects is None else stream.take(np.flatnonzero(~stream.suspects))
     plain = fit_plain(usual.own, weights=usual.weights)
     sample = stream.sample(SAMPLE / 2)[1]
-    share = sample.n_scored / stream.n_scored
+    # Parts are chosen by the number of events, whatever the weights' scale.
+    unit = sample.scales.n_scored / sample.n_scored
+    sample = sample if sample.weights is None else replace(sample, weights=sample.weights / unit)
+    share = sample.n_scored / stream.scales.n_scored
     selection = Selection(
         Objective.of(sample, None, (penalty[0] * share, penalty[1] * share)), sample, named
     )
@@ -69,9 +72,11 @@ def fit_sequences(
     model = chosen.point.model
     if not _has_odd_subjects(model, stream):
         model = replace(model, odd_rate=None)
-        if grid is None and not model.names():
-            if not len(model[Kernel].floor):
-                return _as_poisson(stream, tol, 1 if weights is None else None)
+        bare = grid is None and not model.names()
+        if bare and not len(model[Kernel].floor):
+            return _as_poisson(stream, tol, 1 if weights is None else None)
+        # A plain fit may find a kernel far slower than the windows, with any excitation.
+        if bare and (fixed is not None or plain.decay.min() * stream.scales.longest_window > 0.5):
             return _as_plain(
                 plain if usual is stream else fit_plain(stream.own, weights=weights),
                 penalty,
@@ -81,7 +86,7 @@ def fit_sequences(
 
     objective, tolerance = (
         Objective.of(stream, None, penalty),
-        max(tol * stream.n_scored, LEAST_GAIN),
+        max(tol * stream.n_scored, LEAST_GAIN) * unit,
     )
     ascent = Ascent(objective.start(model), chosen.inverse * share)
     history = [ascent.point.value]
@@ -93,8 +98,8 @@ def fit_sequences(
         FittedParts.of(replace(point.model, odd_rate=stream.scales.rate), grid, stream)
     )
     report = FitReport.of(
-        Optimum(point.x, point.value, ascent.gain / stream.n_scored, history),
-        tolerance / stream.n_scored,
+        Optimum(point.x, point.value, ascent.gain / stream.n_scored / unit, history),
+        tolerance / stream.n_scored / unit,
         float(
             process.log_likelihood(events, None)
             @ (np.ones(events.n_sequences) if weights is None else weights)

@@ -11,10 +11,21 @@ import pandas as pd
 from .. import backend
 from .._types import Floats
 from ..data.events import Events
+from ..data.log import Runs
 from ..intensity.layout import Parameters
 from ..intensity.objective import Layout, Objective
 from ..intensity.part import Intensity
-from ..intensity.parts import NAMES, PARTS, Age, Baseline, Dropout, Gap, Kernel
+from ..intensity.parts import (
+    NAMES,
+    PARTS,
+    Age,
+    Baseline,
+    Calendar,
+    Covariates,
+    Dropout,
+    Gap,
+    Kernel,
+)
 from ..intensity.rounding import Grid
 from ..intensity.starts import fit_mail
 from ..intensity.stream import Stream, received_events
@@ -176,6 +187,12 @@ class PartsProcess(FilteredProcess):
     def simulate(
         self, events: Events, horizon: Floats, n_paths: int, seed: int, max_events: int
     ) -> Paths:
+        if (
+            not events.n_events
+            and events.memory is None
+            and (newcomers := self._for_newcomers(events))
+        ):
+            return newcomers[0].simulate(newcomers[1], horizon, n_paths, seed, max_events)
         paths = super().simulate(events, horizon, n_paths, seed, max_events)
         if self.fitted.grid is None:
             return paths
@@ -211,6 +228,20 @@ class PartsProcess(FilteredProcess):
                 if grid and one is not None
             ]
         )
+
+    def _for_newcomers(self, events: Events) -> tuple[PartsProcess, Events] | None:
+        """New subjects that lack what a part needs are average ones, with an empty inbox."""
+        own = self.fitted.own
+        for part, given in (
+            (own.get(Covariates), events.covariates),
+            (own.get(Calendar), events.calendar),
+        ):
+            own = own.without(part) if part and given is None else own
+        if self.fitted.mail and events.received is None:
+            events = events.replace(received=Runs(events.time, events.offsets))
+        elif own is self.fitted.own:
+            return None
+        return replace(self, fitted=replace(self.fitted, own=own)), events  # type: ignore[type-var]
 
     def _communities(self, events: Events) -> Floats | None:
         return None

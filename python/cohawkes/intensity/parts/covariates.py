@@ -69,7 +69,11 @@ class Covariates(_Regression):
         return [] if cls in model else [model.with_(cls(*_describe(stream.covariates)))]
 
     def supply(self, core: Arguments, stream: Stream) -> None:
-        core["log_scale"] = np.clip(self._design(stream) @ self.logs, -30, 30)[:, None]
+        core["log_scale"] = self.log_scale(stream)[:, None]
+
+    def log_scale(self, stream: Stream) -> Floats:
+        """By subject: the log of the factor on its baseline."""
+        return np.clip(self._design(stream) @ self.logs, -30, 30)
 
     def slopes(self, found: Slopes, stream: Stream) -> Floats:
         return found["by_row"](found["log_scale"][:, None] * self._design(stream))
