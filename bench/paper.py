@@ -1,4 +1,4 @@
-"""The HARMLESS paper's Table 1, Figure 3, Table 2 and Table 3, with rows for our defaults.
+"""The HARMLESS paper's Table 1, Figure 3, Table 2 and Table 3, with rows for our own methods.
 
 The two figures are written to docs/. StackOverflow is included if its file is in the data folder.
 """
@@ -77,8 +77,8 @@ def methods(sizes: tuple[int, ...] = IDENTITIES) -> Methods:
         "Two-step": candidates(two_step, n_identities=sizes, eta=ETAS),
         **adapted("{}, as published", sizes, **AS_PUBLISHED),
         **adapted("{}, our inference", sizes),
-        "Our defaults": [ch.Harmless(parts=())],
-        "Our defaults, 4 time scales": [ch.Harmless(n_timescales=4, parts=())],
+        "Bayes, our inference": [ch.Harmless(parts=())],
+        "Bayes, 4 time scales": [ch.Harmless(n_timescales=4, parts=())],
         "Gamma-mixed Poisson": [baselines.GammaPoisson()],
     }
 

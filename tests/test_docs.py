@@ -9,10 +9,11 @@ from matplotlib import pyplot
 from cohawkes.cli import main
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["harmless", "cascades", "backend", "data", "parts"]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/harmless.md", "docs/cascades.md", "docs/backend.md", "docs/data.md"]
+    "page", ["README.md", *(f"docs/{name}.md" for name in PAGES)]
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     """A block that reads the user's own files is marked ```py, and is left out."""

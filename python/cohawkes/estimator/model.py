@@ -68,7 +68,7 @@ class Model(Scorer[P]):
         exposure : Exposure, optional
             Takes over from the events' own, for the future.
         n_paths : int, optional
-            The number of simulated paths behind the intervals.
+            The number of simulated paths behind the intervals. By default it follows the need.
         random_state : int, optional
             The default is a fixed seed.
 
