@@ -66,8 +66,8 @@ def acl_ranking(data: Path) -> Iterator[Row]:
     """The default coarse model, beside the plain one with decay 0.5."""
     events = read_acl(data)
     model, plain = ch.CoarseHawkes().fit(events), ch.CoarseHawkes(decay=0.5, parts=()).fit(events)
-    table = model.bootstrap(events, 100, n_jobs=-1)
-    table = table.join(model.permutation_test(events, 99, n_jobs=-1)[["p_value"]])
+    table = model.bootstrap(events, 59)
+    table = table.join(model.permutation_test(events, 39)[["p_value"]])
     for venue, row in table.head(8).iterrows():
         yield {
             "venue": venue,
@@ -75,7 +75,7 @@ def acl_ranking(data: Path) -> Iterator[Row]:
                 **row
             ),
             "rank": "{rank:.0f} ({rank_lower:.0f} to {rank_upper:.0f})".format(**row),
-            "p-value": f"{row['p_value']:.2f}",
+            "p-value": f"{row['p_value']:.3f}",
             "plain: influence (rank)": "{influence:.2f} ({rank:.0f})".format(
                 **plain.ranking().loc[venue]
             ),
@@ -193,13 +193,13 @@ def no_influence(_: Path) -> Iterator[Row]:
 
 
 def true_influence(_: Path) -> Iterator[Row]:
-    """The truth has a mean influence of 0.25. Intervals are 90% ones from 50 replicates."""
+    """The truth has a mean influence of 0.25. Intervals are 90% ones from 29 replicates."""
     truth = logs.true_influence(0.3)
     for confounder, (name, kind) in itertools.product(logs.CONFOUNDERS, KINDS.items()):
         found = []
         for rng in generators():
             events = logs.as_events(logs.confounded(rng, confounder, 0.3), unit="days")
-            table = kind().fit(events).bootstrap(events, 50).sort_index()
+            table = kind().fit(events).bootstrap(events, 29).sort_index()
             held = (table["influence_lower"] <= truth) & (truth <= table["influence_upper"])
             found.append((table["influence"].mean(), table["rank"][logs.LEADER] == 1, held.mean()))
         columns = zip(

@@ -91,7 +91,8 @@ class PartsObjective:
             "rates": (data.least_rate, np.inf),
             "shape": (np.log(0.15), np.log(1e4)),
             "head_start": (0, 2),
-            **dict.fromkeys(("age", "cycle", "covariates", "fertility"), (-30, 30)),
+            **dict.fromkeys(("age", "covariates", "fertility"), (-30, 30)),
+            "cycle": (-6, 6),  # its terms add up
             # The factors need ceilings, as the diagonal must cancel their product without losing digits.
             **dict.fromkeys(("sender", "receiver"), (0, 1e4)),
             "pair": (0, np.inf),
