@@ -160,13 +160,24 @@ def _find_tick(settings: Settings, events: Events) -> float:
     if events.step is not None or not (named or settings.parts is None):
         return 0.0
     grid = find_grid(events, always=named)
-    if grid is None or not grid.regular:
+    if (
+        grid is None
+        and not named
+        and np.count_nonzero(np.diff(events.time) == 0) < _LEAST_TIES * events.n_events
+    ):
+        return 0.0
+    gaps = np.diff(np.unique(events.time))
+    guess = grid.width if grid is not None and grid.regular else gaps.min(initial=np.inf)
+    cells = gaps / guess
+    # A panel of a few waves has too few gaps for find_grid to rule out chance; its ties do.
+    if not len(gaps) or not (
+        (grid and grid.regular) or np.abs(cells - np.round(cells)).max() < 1e-6
+    ):
         if named:
             raise ValueError("parts names 'rounding', but the times lie on no grid")
         return 0.0
-    # The grid's width is taken over the whole span, so that uneven cells do not add up.
-    times = np.unique(events.time)
-    width = (times[-1] - times[0]) / max(np.round(np.diff(times) / grid.width).sum(), 1)
+    # The width is taken over the whole span, so that uneven cells do not add up.
+    width = gaps.sum() / max(np.round(cells).sum(), 1)
     tied = np.abs(np.diff(events.time)) < width / 2
     tied[events.offsets[(events.offsets > 0) & (events.offsets < events.n_events)] - 1] = False
     return float(width) if named or tied.mean() >= _LEAST_TIES else 0.0

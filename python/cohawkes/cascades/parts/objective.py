@@ -43,7 +43,9 @@ class Data:
         self.weights = np.ones(len(self.ties)) if weights is None else weights[kept]
         self.lengths = (axis.windows.end - axis.windows.start)[kept]
         # Not quite 0, so that no event, in these data or in later ones, is impossible.
-        self.least_rate = 1e-9 * self.scales.n_scored / max(self.cascades.exposure.sum(), 1e-300)
+        exposure = self.cascades.exposure
+        self.least_rate = 1e-9 * self.scales.n_scored / max(exposure.sum(), 1e-300)
+        self.mean_rates = self.counts / np.where(exposure > 0, exposure, np.inf) + self.least_rate
 
     @cached_property
     def decay_limits(self) -> tuple[float, float]:
@@ -88,7 +90,8 @@ class PartsObjective:
         data, baseline, excitation = self.data, self.like.baseline, self.like.excitation
         allowed, excited = data.settings.allowed, excitation.has_influence or excitation.own.any()
         bounds: dict[str, tuple[Any, Any]] = {
-            "rates": (data.least_rate, np.inf),
+            # In bins under `once`, a source that always adopts at once has no finite best rate.
+            "rates": (data.least_rate, 1e4 * data.mean_rates.max()),
             "shape": (np.log(0.15), np.log(1e4)),
             "head_start": (0, 2),
             **dict.fromkeys(("age", "covariates", "fertility"), (-30, 30)),

@@ -103,9 +103,8 @@ def _has_rival(probe: Probe) -> bool:
     from scipy.special import gammaln, xlogy
 
     data, at = probe.objective.data, probe.at
-    rates = data.counts / np.maximum(data.cascades.exposure, 1e-300) + data.least_rate
     silent = replace(at.excitation, mix=0 * at.excitation.mix)
-    bare = PartsParameters(replace(at.baseline, rates=rates), silent)
+    bare = PartsParameters(replace(at.baseline, rates=data.mean_rates), silent)
     poisson, gain = probe.objective.evaluate(bare), 0.0
     by_phase = probe.objective.beats.phase + 1
     for step, slopes in (

@@ -106,8 +106,7 @@ class Search:
 
     def _rival(self) -> Fit:
         data, settings = self.data, self.data.settings
-        exposure, grid = data.cascades.exposure, data.decay_grid
-        rates = data.counts / np.where(exposure > 0, exposure, np.inf) + data.least_rate
+        rates, grid = data.mean_rates, data.decay_grid
         decay = np.geomspace(grid[0], grid[-1], (settings.n_timescales or 1) + 2)[1:-1]
         decay = decay if settings.decay is None else settings.decay * data.axis.width
         fit = self._fit(PartsParameters(Baseline(rates), Excitation.none(len(rates), decay)))
@@ -291,7 +290,7 @@ class Search:
         return fit.value - cost - listed * pair_price(self.data, listed)
 
     def _choose_pairs(self, fit: Fit) -> Fit:
-        """Again while the list grows fast, as each pair then costs less."""
+        """Again while the list grows, as each pair then costs less."""
         for _ in range(3 if self._pruned else 0):
             old, new = fit.excitation, select_pairs(fit.objective, fit.at)
             if np.array_equal(old.senders, new.senders) and np.array_equal(
@@ -299,7 +298,7 @@ class Search:
             ):
                 break
             fit = self._refit(fit, new)
-            if len(new.pair) < 2 * len(old.pair) + 10:
+            if len(new.pair) < 1.1 * len(old.pair) + 10:
                 break
         return fit
 
@@ -427,7 +426,8 @@ class Search:
         if not size or not excitation.has_influence or excitation.same_bin or gated:
             return fit
         start = fit.at.with_excitation(replace(excitation, fertility=np.zeros(size)))
-        return self._better("age", fit, start, price(size, self._n_events))
+        aged = self._better("age", fit, start, price(size, self._n_events))
+        return fit if aged is fit else self._choose_pairs(aged)
 
     def _weigh(self, fit: Fit, null: float) -> InfluenceTest:
         return weigh_influence(
