@@ -21,12 +21,13 @@ from ..optimize.runtime import Progress
 from .axis import Axis, first_repeat
 from .climber import Climber, stop_reason
 from .parts.baseline import Baseline
+from .parts.climbing import Fit, slack
 from .parts.excitation import Excitation
 from .parts.objective import Data, PartsObjective
 from .parts.pairs import count_pairs
 from .parts.parameters import PartsParameters
 from .parts.screen import has_noisy_pairs, needs_parts, weigh_plain_influence
-from .parts.search import INFLUENCE_LEVEL, LEAST_TOLERANCE, Fit, Search, slack
+from .parts.search import INFLUENCE_LEVEL, LEAST_TOLERANCE, Search
 from .plain.fit import IMPOSSIBLE, fit_plain
 from .process import CascadeProcess
 from .settings import PARTS, Settings
@@ -132,7 +133,7 @@ def _result(search: Search, fit: Fit) -> Result:
     return process, FitReport.of(
         fit.optimum._replace(optimality=fit.optimum.optimality / n_events),
         tolerance,
-        scores[data.kept] @ data.weights,
+        float(scores[data.kept] @ data.weights),
         at_boundary=("decay",) if excited and settings.decay is None and at_limit else (),
         gains={name: float(gains[name]) for name in parts if name in gains},
         reason=stop_reason(fit.optimum, tolerance * n_events, settings.max_iter),
@@ -150,7 +151,9 @@ def at_mean_rates(fit: Fit) -> PartsParameters:
     popularity = data.weights * (1 if prior is None else prior[0] / prior[1])
     mean = popularity @ fit.objective.evaluate(at).expected
     mean /= data.weights @ PartsObjective(data, flat).evaluate(flat).expected
-    baseline = replace(at.baseline, rates=at.baseline.rates * mean, level=at.baseline.level / mean)
+    baseline = replace(
+        at.baseline, rates=at.baseline.rates * mean, level=float(at.baseline.level / mean)
+    )
     return at.with_baseline(baseline)
 
 

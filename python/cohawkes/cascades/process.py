@@ -226,7 +226,7 @@ class CascadeProcess(Process):
     def _in_core(self, axis: Axis) -> PartsParameters:
         if (key := ("parameters", axis.width)) not in self._kept:
             self._kept[key] = self.general.per(axis.width)
-        return self._kept[key]  # type: ignore[no-any-return]
+        return self._kept[key]
 
     def _expectation(self, axis: Axis) -> Expectation | None:
         """None where the mean of simulated paths must serve."""
@@ -238,7 +238,7 @@ class CascadeProcess(Process):
             return Expectation(at, self.gate, binned, axis.exposure(self.sources))
         if (key := ("in bins" if binned else "continuous", axis.width)) not in self._kept:
             self._kept[key] = Expectation(at, self.gate, binned, None)
-        return self._kept[key]  # type: ignore[no-any-return]
+        return self._kept[key]
 
     def _predictor(
         self, axis: Axis, ahead: float = 0.0, windows: backend.Sequences | None = None

@@ -6,9 +6,10 @@ from .._types import Floats
 from ..data.events import Events
 from .axis import Axis
 from .climber import Climber
+from .parts.climbing import climb_from
 from .parts.objective import Data
 from .parts.pairs import select_pairs
-from .parts.search import climb_from, even_factors
+from .parts.starts import even_factors
 from .plain.fit import make_objective
 from .plain.fitter import PlainFitter
 from .plain.objective import PlainParameters

@@ -15,11 +15,12 @@ from .._types import Floats
 from ..cascades.axis import Axis, first_repeat
 from ..cascades.climber import Climber, stop_reason
 from ..cascades.fit import at_mean_rates
+from ..cascades.parts.climbing import Fit
 from ..cascades.parts.excitation import ByScale, Excitation
 from ..cascades.parts.objective import Data, Evaluation, PartsObjective
 from ..cascades.parts.pairs import select_pairs
 from ..cascades.parts.parameters import PartsParameters
-from ..cascades.parts.search import LEAST_TOLERANCE, Fit
+from ..cascades.parts.search import LEAST_TOLERANCE
 from ..cascades.plain.fit import boundaries, make_objective
 from ..cascades.plain.fitter import PlainFitter
 from ..cascades.plain.objective import PlainObjective, PlainParameters

@@ -225,7 +225,7 @@ class Beats(NamedTuple):
         )
 
     def levels(self, baseline: Baseline) -> Floats:
-        levels = np.exp(np.clip(self.calendar @ baseline.covariates, -50, 50))
+        levels: Floats = np.exp(np.clip(self.calendar @ baseline.covariates, -50, 50))
         if baseline.n_phases:
             by_phase = baseline.by_phase()
             levels *= np.append(by_phase, by_phase.mean())[self.phase]

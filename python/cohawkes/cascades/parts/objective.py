@@ -150,7 +150,8 @@ class PartsObjective:
         slopes |= at.excitation.pull_back(by_scale)
         for name, precision in self._precisions.items():
             logs = at.excitation.fertility if name == "fertility" else getattr(at.baseline, name)
-            cost += (pull := precision @ logs) @ logs / 2
+            pull = precision @ logs
+            cost += float(pull @ logs) / 2
             slopes[name] = slopes[name] - pull
         return value - cost, self._join(slopes)
 
@@ -222,7 +223,9 @@ class PartsObjective:
     def _precisions(self) -> Blocks:
         baseline = self.like.baseline
         names = [name for name in ("age", "cycle", "covariates") if name in self.bounds]
-        found = {name: _precision(len(getattr(baseline, name)), name == "age") for name in names}
+        found: Blocks = {
+            name: _precision(len(getattr(baseline, name)), name == "age") for name in names
+        }
         if size := len(self.like.excitation.fertility):
             # Held to a mean of 0, so that an influence is that of a typical event.
             mean = self._events_by_knot / self._events_by_knot.sum()

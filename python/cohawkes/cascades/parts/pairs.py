@@ -68,7 +68,7 @@ def select_pairs(objective: PartsObjective, at: PartsParameters) -> Excitation:
     excitation = at.excitation
     if excitation.has_delays:
         # A sender without offspring so far has no delays of its own.
-        idle = ~excitation.offspring().any(axis=1)
+        idle = excitation.offspring().sum(axis=1) == 0
         shares = excitation.shares(objective.data.counts)
         excitation = replace(excitation, mix=np.where(idle[:, None], shares, excitation.mix))
     return excitation.with_pairs(found.senders, found.targets, found.estimate)

@@ -39,7 +39,7 @@ class Probe:
             np.bincount(cascade, self.rows["count"] * self.share**power, len(data.weights))
             for power in (1, 2)
         )
-        excess = data.weights @ ((total - self.found.expected) ** 2 - squares)
+        excess = float(data.weights @ ((total - self.found.expected) ** 2 - squares))
         return float(max(excess, 0) ** 2 / (4 * data.weights @ squares**2 + 1e-300))
 
     def baseline_part(self, part: str) -> float:

@@ -17,7 +17,7 @@ from .evidence import InfluenceTest, weigh_influence
 from .objective import Data, PartsObjective
 from .parameters import PartsParameters
 from .probes import Probe
-from .search import offer
+from .starts import offer
 
 # Parts are screened on a sample of this many events, or of this share of them if that is more.
 _SAMPLE, _SAMPLE_SHARE = 20_000, 0.03

@@ -8,79 +8,26 @@ at the end whatever has lost its use is dropped.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ..._types import Floats
 from ...intensity.choice import price
-from ...optimize.newton import Optimum
-from ..axis import Axis
 from ..climber import Climber
-from .baseline import Baseline, age_basis, with_age, with_calendar, with_cycle
+from .baseline import Baseline
+from .climbing import Fit, climb_from, slack
 from .evidence import InfluenceTest, count_factors, weigh_influence
 from .excitation import Excitation
 from .objective import Data, PartsObjective
 from .pairs import count_pairs, pair_price, select_pairs
 from .parameters import PartsParameters
 from .probes import Probe
+from .starts import aged, even_excitation, offer, widened, with_leaders, without
 
 _MOST_SCALES = 6
 # Influence is kept if chance gives as much at most this often.
 INFLUENCE_LEVEL = 0.01
 # In nats per event: when a trial fit stops, and at the least when the last one does.
 _TRIAL_TOLERANCE, LEAST_TOLERANCE = 3e-6, 1e-7
-
-
-class Fit(NamedTuple):
-    at: PartsParameters
-    objective: PartsObjective
-    optimum: Optimum
-
-    @property
-    def value(self) -> float:
-        return self.optimum.value
-
-    @property
-    def excitation(self) -> Excitation:
-        return self.at.excitation
-
-
-def climb_from(data: Data, climber: Climber, start: PartsParameters, tolerance: float) -> Fit:
-    """The best model with the parts and pairs of the start; `tolerance` is in nats."""
-    objective = PartsObjective(data, start)
-    tolerance *= slack(objective.flatten(start))
-    found = climber.climb(
-        objective.value_and_gradient,
-        objective.curvature,
-        objective.flatten(start),
-        objective.limits(),
-        tolerance,
-    )
-    at = objective.unflatten(found.x)
-    return Fit(at.with_excitation(at.excitation.normalised()), objective, found)
-
-
-def slack(x: Floats) -> float:
-    """What is left to gain counts beside the noise in the parameters, which grows with their number."""
-    return max(1.0, len(x) / 100)
-
-
-def even_factors(data: Data, excitation: Excitation, offspring: float) -> Excitation:
-    """With one more column, in which all send alike and receive in proportion to their events."""
-    return excitation.with_factors(offspring * (data.counts > 0), data.counts / data.counts.sum())
-
-
-def offer(part: str, baseline: Baseline, axis: Axis, ties: Floats) -> tuple[Baseline, int] | None:
-    """The baseline with a part that as yet does little, and its number of parameters."""
-    if part == "popularity":
-        head_start = np.full(int(ties.any()), 0.1)
-        wider = replace(baseline, shape=np.array([2.0]), head_start=head_start)
-        return (wider, 1 + len(head_start)) if len(ties) > 1 else None
-    found = {"age": with_age, "cycle": with_cycle, "covariates": with_calendar}[part](
-        baseline, axis
-    )
-    return found and (found, len(getattr(found, part)) - 2 * (part == "age"))
 
 
 @dataclass
@@ -123,7 +70,7 @@ class Search:
             start = fit.at.with_baseline(offered[0])
             self._prices[part] = price(offered[1], self._n_events)
             fit = self._better(
-                part, fit, self._aged(start) if part == "age" else start, self._prices[part]
+                part, fit, aged(data, start) if part == "age" else start, self._prices[part]
             )
         return fit
 
@@ -178,20 +125,10 @@ class Search:
             simpler = self._fit(simpler.at, needed / each / 2)
         return fit.value - simpler.value, simpler
 
-    def _aged(self, flat: PartsParameters) -> PartsParameters:
-        """A start for the age's factor, which may span many decades: events over those expected."""
-        probe = Probe(PartsObjective(self.data, flat), flat)
-        basis = age_basis(len(flat.baseline.age))
-        seen = np.bincount(probe.rows["age_step"], probe.weight, len(basis))
-        expected = np.maximum(seen - probe.found.by_age * flat.baseline.level, 0)
-        age = np.log((seen @ basis + 0.5) / (expected @ basis + 0.5))
-        age[0] = age[0] if expected[0] else age[1]
-        return flat.with_baseline(replace(flat.baseline, age=age))
-
     def _first_scale(self, rival: Fit) -> Fit | None:
         """Excitation in its simplest form, or None if there is no sign of any."""
         data, settings = self.data, self.data.settings
-        pattern = self._pattern(rival.excitation)
+        pattern = even_excitation(data, rival.excitation, self.once, self._pruned)
         at = rival.at.with_baseline(replace(rival.at.baseline, rates=rival.at.baseline.rates * 0.8))
         fits = []
         for same_bin in self._bin_choices():
@@ -208,7 +145,7 @@ class Search:
         if len(fits) > 1 and (gain := fits[1].value - fit.value) > price(1, self._n_events) / 2:
             fit, self.gains["rounding"] = fits[1], gain
         for _ in range(1, settings.rank or 1):
-            fit = self._refit(fit, self._widened(fit))
+            fit = self._refit(fit, widened(data, fit))
         return fit if self.named is not None else self._if_promising(fit, rival)
 
     def _bin_choices(self) -> tuple[bool, ...]:
@@ -217,40 +154,6 @@ class Search:
         if axis.tick or self._must("rounding"):
             return (True,)
         return (False, True) if axis.binned and self._may("rounding") else (False,)
-
-    def _pattern(self, blank: Excitation) -> Excitation:
-        """Where excitation starts from: every source alike."""
-        data, settings = self.data, self.data.settings
-        size, cross_gate = len(data.counts), settings.gate == "cross" and not self.once
-        allowed = np.True_ if settings.allowed is None else settings.allowed.diagonal()
-        pattern = replace(blank, own=0.1 * ((data.counts > 0) & allowed & (not self.once)))
-        if settings.rank is not None:
-            return even_factors(data, replace(pattern, own_adds=cross_gate), 0.3)
-        # A background could not keep to a mask, nor to a gate that spares the diagonal alone.
-        gated = cross_gate and data.axis.events.exposure is not None
-        if self._pruned and settings.allowed is None and not gated:
-            return even_factors(data, pattern, 0.3)
-        free = ~np.eye(size, dtype=bool) & (
-            np.True_ if settings.allowed is None else settings.allowed
-        )
-        senders, targets = np.nonzero(free & (data.counts > 0))
-        return pattern.with_pairs(senders, targets, 0.3 * data.counts[targets] / data.counts.sum())
-
-    def _widened(self, fit: Fit) -> Excitation:
-        """With one more column of the factors, along which the likelihood rises."""
-        sides = [(self.data.counts > 0) * 1.0, 0 * self.data.counts]
-        for side in (1, 0, 1, 0, 1):
-            sides[side] = 0 * sides[side]
-            at = fit.at.with_excitation(fit.excitation.with_factors(*sides))
-            values, name = (
-                at.values(fit.objective.beats, self.data.ties),
-                ("sender", "receiver")[side],
-            )
-            slope = fit.objective.evaluate(at).slopes[name].reshape(len(sides[0]), -1)[:, -1]
-            curvature = fit.objective.core.curvature(**values)[2][2 + side][:, -1].sum(axis=1)
-            sides[side] = np.maximum(slope, 0) / (curvature + 1e-3 * curvature.mean() + 1e-300)
-            sides[side] /= sides[side].max() + 1e-300
-        return fit.excitation.with_factors(0.1 * sides[0], sides[1] / (sides[1].sum() + 1e-300))
 
     def _if_promising(self, fit: Fit, rival: Fit) -> Fit | None:
         """Where sources alike gain nothing, a few leaders or pairs at another decay still may."""
@@ -269,9 +172,9 @@ class Search:
                     replace(blank, decay=np.array([decay])).with_factors(sender, receiver)
                 )
         if self._pruned:
-            for decay in [blank.decay] if fixed else self.data.decay_grid[::2, None]:
+            for decays in [blank.decay] if fixed else self.data.decay_grid[::2, None]:
                 found = select_pairs(
-                    rival.objective, rival.at.with_excitation(replace(blank, decay=decay))
+                    rival.objective, rival.at.with_excitation(replace(blank, decay=decays))
                 )
                 starts += [found] * found.has_influence
         best = max([fit, *(self._refit(rival, start) for start in starts)], key=self._merit)
@@ -340,7 +243,7 @@ class Search:
             gain, decay, sender, receiver = Probe(fit.objective, fit.at).new_leaders()
             if gain < cost / 2 and not (self._must("delays") and "delays" not in self.gains):
                 break
-            start = _with_leaders(fit.excitation, decay, sender, receiver)
+            start = with_leaders(fit.excitation, decay, sender, receiver)
             before, gains = fit, dict(self.gains)
             fit = self._better("delays", fit, fit.at.with_excitation(start), cost)
             # Two scales that are alike only stand in for a higher rank.
@@ -393,7 +296,7 @@ class Search:
     def _fewer_baseline_parts(self, fit: Fit) -> Fit:
         """Without excitation, clusters looked like popularity and age. What do those gain now?"""
         for part in reversed(fit.at.baseline.parts):
-            start = fit.at.with_baseline(_without(part, fit))
+            start = fit.at.with_baseline(without(part, fit))
             loss, simpler = self._loss(fit, start, self._prices[part])
             self.gains[part] = loss
             if loss < self._prices[part] and not self._must(part):
@@ -441,32 +344,3 @@ _LACKS = {
     "cycle": "the times have no unit and show no period, or they span too few days; declare unit",
     "covariates": "the events have no calendar that varies within their windows",
 }
-
-
-def _without(part: str, fit: Fit) -> Baseline:
-    """The baseline without a part, at rates that give as many events."""
-    simpler = fit.at.with_baseline(fit.at.baseline.without(part))
-    with_it = fit.objective.evaluate(fit.at)
-    data = fit.objective.data
-    found = PartsObjective(data, simpler).evaluate(simpler)
-    popularity = 1.0 if part == "popularity" else with_it.popularity
-    ratio = (
-        data.weights
-        @ (with_it.popularity * with_it.expected)
-        / (data.weights @ (popularity * found.expected))
-    )
-    return replace(simpler.baseline, rates=simpler.baseline.rates * ratio)
-
-
-def _with_leaders(old: Excitation, decay: float, sender: Floats, receiver: Floats) -> Excitation:
-    """With a new scale, on which these senders reach these receivers."""
-    if not old.rank:
-        old = old.with_factors(0 * sender, receiver)
-    before = old.offspring().sum(axis=1)
-    wide = old.with_delays().with_scales(np.array([decay]), 0.0)
-    new = sender / (before + sender + 1e-300)
-    mix, receivers = wide.mix * (1 - new[:, None]), wide.by_scale.receiver.copy()
-    mix[:, -1], receivers[:, :, -1] = new, receiver[:, None]
-    return replace(
-        wide, mix=mix, sender=wide.sender + sender[:, None] / old.rank, receiver=receivers
-    )
