@@ -77,11 +77,23 @@ def test_acl(data):
     events = ch.read_events(
         data / "acl-word-events.csv", "year", "word", "venue", step=1, exposure=sizes
     )
-    coarse = ch.CoarseHawkes(decay=0.5).fit(events)
+    coarse = ch.CoarseHawkes(decay=0.5, parts=()).fit(events)
     assert events.n_scored() == 89_990
-    assert ch.Hawkes(0.5).fit(events).log_likelihood(events) == pytest.approx(-135_953.05, abs=0.01)
+    assert ch.Hawkes(0.5, parts=()).fit(events).log_likelihood(events) == pytest.approx(
+        -135_953.05, abs=0.01
+    )
     assert coarse.log_likelihood(events) >= -137_279.8
     assert list(coarse.ranking().index[:4]) == ["EMNLP", "ACL", "COLING", "NAACL"]
+
+
+def test_memetracker(data):
+    events = ch.read_events(data / "memetracker-top100.csv", "unix_time", "cascade", "source")
+    train, test = events[:1500], events[1500:1800]
+    model = ch.CoarseHawkes().fit(train)
+    assert {"once", "popularity", "timescales"} <= set(model.parts_)
+    assert model.score(test) > ch.CoarseHawkes(parts=()).fit(train).score(test) + 0.2
+    forecast = model.forecast(test, 30 * 86_400, n_paths=50)
+    assert not forecast.merge(test.to_frame(), on=["sequence", "source"])["expected"].any()
 
 
 def test_911(data, tmp_path, capsys):
@@ -108,7 +120,9 @@ def test_acl_before_some_venues_began(data, year):
     events = ch.read_events(
         data / "acl-word-events.csv", "year", "word", "venue", step=1, exposure=sizes
     ).until(year)
-    coarse, vanilla = (kind(decay=0.5).fit(events) for kind in (ch.CoarseHawkes, ch.Hawkes))
+    coarse, vanilla = (
+        kind(decay=0.5, parts=()).fit(events) for kind in (ch.CoarseHawkes, ch.Hawkes)
+    )
     assert 0 < vanilla.score(events) - coarse.score(events) < 0.2
     assert coarse.converged_ and coarse.influence_.max() < 5
 

@@ -250,7 +250,7 @@ def _lay_out_cycle(baseline: Baseline, axis: Axis, ahead: float) -> tuple[Floats
         count = min((last - first) / length + 2, MAX_BEATS)
         times = anchor + length * (np.floor((first - anchor) / length) + np.arange(count))
         knots, inside = axis.edge(times), times[:-1] + length / 2
-    share = (inside - anchor) / baseline.period % 1
+    share: Floats = (inside - anchor) / baseline.period % 1
     if by_clock and events.clock.zone:
         share = _week_share(events, inside)
     phase = np.minimum((share * baseline.n_phases).astype(np.int64), baseline.n_phases - 1)

@@ -131,7 +131,7 @@ class Search:
         pattern = even_excitation(data, rival.excitation, self.once, self._pruned)
         at = rival.at.with_baseline(replace(rival.at.baseline, rates=rival.at.baseline.rates * 0.8))
         fits = []
-        for same_bin in self._bin_choices():
+        for same_bin in (False, True) if data.axis.binned and self._may("rounding") else (False,):
             start = replace(pattern, same_bin=same_bin)
             if settings.decay is None:
                 one = start.take_scales(np.zeros(1, int))
@@ -142,18 +142,13 @@ class Search:
                 fit = self._refit(fit, Probe(fit.objective, fit.at).new_scale().start)
             fits.append(fit)
         fit = fits[0]
-        if len(fits) > 1 and (gain := fits[1].value - fit.value) > price(1, self._n_events) / 2:
-            fit, self.gains["rounding"] = fits[1], gain
+        # Declared bins may be truly discrete, but rounded times are not.
+        gain = fits[-1].value - fit.value
+        if data.axis.tick or self._must("rounding") or gain > price(1, self._n_events) / 2:
+            fit, self.gains["rounding"] = fits[-1], max(gain, 0.0)
         for _ in range(1, settings.rank or 1):
             fit = self._refit(fit, widened(data, fit))
         return fit if self.named is not None else self._if_promising(fit, rival)
-
-    def _bin_choices(self) -> tuple[bool, ...]:
-        """Whether offspring may fall in their parent's bin. Declared bins may be truly discrete."""
-        axis = self.data.axis
-        if axis.tick or self._must("rounding"):
-            return (True,)
-        return (False, True) if axis.binned and self._may("rounding") else (False,)
 
     def _if_promising(self, fit: Fit, rival: Fit) -> Fit | None:
         """Where sources alike gain nothing, a few leaders or pairs at another decay still may."""
