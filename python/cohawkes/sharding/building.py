@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from .. import backend
 from ..data.events import BY_SEQUENCE, Events
@@ -39,6 +40,7 @@ def parquet_columns(path: Any, names: dict[str, str]) -> dict[str, Any]:
 def cut_into_shards(given: dict[str, Any], shard_size: int) -> tuple[Any, int]:
     """A bag of `Events` from its arguments, and how many events the rows stand for."""
     frame = _as_frame(given)
+    frame = frame.map_partitions(_after_reading, meta=frame, enforce_metadata=False)
     options = {name: value for name, value in given.items() if name not in frame.columns}
     surveys = dask.compute(*map(dask.delayed(_survey), frame.to_delayed()))
     n_rows, n_events = (sum(survey[j] for survey in surveys) for j in (1, 2))
@@ -105,6 +107,12 @@ def _as_frame(given: dict[str, Any]) -> Any:
     return columns.pop("time").to_frame("time").assign(**columns)
 
 
+def _after_reading(rows: pd.DataFrame) -> pd.DataFrame:
+    """Dask cannot spill the memory that Arrow keeps, and pauses a small worker over it for good."""
+    pa.default_memory_pool().release_unused()
+    return rows
+
+
 def _survey(rows: pd.DataFrame) -> tuple[pd.DataFrame, int, int]:
     """A few of the rows, with the earliest and the latest; the numbers of rows and of events."""
     for name in ("time", "sequence", "source"):
@@ -131,6 +139,7 @@ def _with_mail(frame: Any) -> Any:
 def _shard(rows: pd.DataFrame, common: tuple[dict[str, Any], Events]) -> list[Events]:
     """The shard of these rows, unless none of them is inside its window."""
     (options, shared), mail = common, None
+    pa.default_memory_pool().release_unused()
     if "target" in rows:
         mail, rows = rows[rows["target"]], rows[~rows["target"]]
     clock, start, end = shared.clock, options.get("start", "first"), options.get("end")
