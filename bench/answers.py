@@ -64,7 +64,7 @@ def weeks(data: Path) -> Iterator[Row]:
         }
 
 
-def calibration(data: Path, n_logs: int = 40) -> Iterator[Row]:
+def calibration(data: Path, n_logs: int = 20) -> Iterator[Row]:
     """90% intervals of weekly totals and of their sum, on refits to each model's own simulations."""
     people = datasets.make_communities(1000, random_state=0).events
     log = read_shop(data, "grocery")
