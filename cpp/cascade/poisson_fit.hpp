@@ -43,14 +43,19 @@ class PoissonFit {
     x = cost_.array().isFinite().select(x, 0);
     if (x.isZero(0)) start(x);
     if (!make_feasible(x)) return {-kInfinity, kInfinity, 0};
-    std::vector<Index> members;
-    Eigen::MatrixXd hessian;
+    std::vector<Index> known;  // the coordinates of the last Hessian
+    Eigen::MatrixXd last;
     for (Index iteration = 0;; ++iteration) {
-      const Vector slope = pull() - cost_ - ridge_.cwiseProduct(x);
-      const std::vector<Index> before = std::exchange(members, working_set(x, slope));
+      const Vector slope = pull(x) - cost_ - ridge_.cwiseProduct(x);
+      const std::vector<Index> members = working_set(x, slope);
       const Set set(members);
       // While the rates have hardly moved, the last Hessian is as good as a new one.
-      if (members != before || drift_ > 0.02) hessian = curvature(set), drift_ = 0;
+      if (drift_ > 0.02 || !std::ranges::includes(known, members))
+        last = curvature(set), known = members, drift_ = 0;
+      std::vector<Index> places;
+      for (const Index j : set)
+        places.push_back(std::ranges::lower_bound(known, j) - known.begin());
+      const Eigen::MatrixXd hessian = last(Set(places), Set(places));
       const Vector step = bounded_newton_step(hessian, slope(set), x(set));
       const double rise = step.dot(slope(set)), gain = rise - 0.5 * step.dot(hessian * step);
       if (!(gain > tolerance) || iteration >= max_iter || !line_search(x, set, step, rise)) {
@@ -101,7 +106,40 @@ class PoissonFit {
     return sum_logs(rate_) - spent;
   }
 
-  Vector pull() const { return rows_.transpose() * weight_.cwiseQuotient(rate_); }
+  // Adds the columns' products with `factors`, from row `from` on.
+  void add_pulls(Set set, Index from, const Vector& factors, Vector& pulls) const {
+    const Index size = std::ssize(set), whole = factors.size() / kLanes * kLanes;
+    for (Index k = 0; k < size; k += kLanes) {
+      const double* columns[kLanes];
+      for (int l = 0; l < kLanes; ++l)
+        columns[l] = rows_.col(set[std::min(k + l, size - 1)]).data() + from;
+      Vec sums[kLanes] = {}, total{};
+      for (Index n = 0; n < whole; n += kLanes) {
+        for (int l = 0; l < kLanes; ++l) sums[l] += load(columns[l] + n) * load(factors.data() + n);
+      }
+      transpose(sums);
+      for (const Vec part : sums) total += part;
+      for (Index n = whole; n < factors.size(); ++n)
+        total += factors[n] * lanes([&](int l) { return columns[l][n]; });
+      for (int l = 0; l < kLanes && k + l < size; ++l) pulls[set[k + l]] += total[l];
+    }
+  }
+
+  // The slope of the sum of logs. An unused coordinate keeps its upper bound while that is below
+  // its cost, so the last steps read few columns.
+  const Vector& pull(const Vector& x) {
+    std::vector<Index> set;
+    for (Index j = 0; j < x.size(); ++j) {
+      if (x[j] > 0 || pull_[j] > cost_[j]) set.push_back(j), pull_[j] = 0;
+    }
+    Vector block;
+    for (Index from = 0; from < rows_.rows(); from += kRows) {
+      const Index count = std::min<Index>(kRows, rows_.rows() - from);
+      block = weight_.segment(from, count).cwiseQuotient(rate_.segment(from, count));
+      add_pulls(set, from, block, pull_);
+    }
+    return pull_;
+  }
 
   // A few EM steps over the promising coordinates: they find the right magnitudes far sooner than
   // Newton's method, which at best doubles a rate in each step.
@@ -109,7 +147,7 @@ class PoissonFit {
     const double total = weight_.sum();
     x[0] = total / cost_[0];
     if (!make_feasible(x)) return;
-    const std::vector<Index> set = working_set(x, pull() - cost_);
+    const std::vector<Index> set = working_set(x, pull(x) - cost_);
     x *= 0.5;
     for (const Index j : set) x[j] += 0.5 * total / double(set.size()) / cost_[j];
     for (int step = 0; step < 3; ++step) {
@@ -119,7 +157,7 @@ class PoissonFit {
         block = offset_.segment(from, count);
         add_product(set, x, from, block);
         block = weight_.segment(from, count).cwiseQuotient(block);
-        for (const Index j : set) pulls[j] += rows_.col(j).segment(from, count).dot(block);
+        add_pulls(set, from, block, pulls);
       }
       for (const Index j : set) x[j] *= pulls[j] / (cost_[j] + ridge_[j] * x[j]);
     }
@@ -127,6 +165,7 @@ class PoissonFit {
 
   // An event with next to no rate gets some from the coordinate that explains it most cheaply.
   bool make_feasible(Vector& x) {
+    pull_ = cost_.array().isFinite().select(kInfinity, Vector::Zero(x.size()));
     rate_ = offset_ + times(x);
     bool changed = false;
     for (Index n = 0; n < rate_.size(); ++n) {
@@ -239,13 +278,15 @@ class PoissonFit {
     const double linear = step.dot(cost_(set) + ridge_(set).cwiseProduct(x(set)));
     const double quadratic = 0.5 * step.dot(ridge_(set).cwiseProduct(step));
     // No rate may collapse in one step, as it would take many to recover.
-    double length = std::min(1.0, 0.9 / std::max(-change.minCoeff(), 1e-9));
+    const double fall = std::max(-change.minCoeff(), 1e-9);
+    double length = std::min(1.0, 0.9 / fall);
     for (int attempt = 0; attempt < 40; ++attempt, length *= 0.5) {
       const Vector ratio = 1 + length * change.array();
       const double gained = sum_logs(ratio) - length * (linear + length * quadratic);
       if (!(gained >= 1e-3 * length * rise)) continue;
       x = (x + length * full).cwiseMax(0);
       rate_.array() *= ratio.array();
+      pull_ /= 1 - length * fall;
       drift_ += length * change.cwiseAbs().maxCoeff();
       return true;
     }
@@ -255,6 +296,7 @@ class PoissonFit {
   Eigen::Ref<const Rows> rows_;
   Column weight_, offset_, cost_, ridge_;
   Vector rate_;
+  Vector pull_;               // by coordinate, at least its pull at these rates
   double drift_ = kInfinity;  // how far any rate has moved, relatively, since the last Hessian
 };
 

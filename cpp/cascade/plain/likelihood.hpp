@@ -183,16 +183,18 @@ class CascadePass {
       if (const Index link = n + !kForward; gap[link] > 0) {
         for (int p = 0; p < scales(); ++p) {
           double* row = &state[p * rank()];
-          Index j = pending;
-          do add_event<kForward>(j, 1, row);
-          while ((j += kStep) != n);
+          const Index last = n - kStep;
+          for (Index j = pending; j != last; j += kStep) add_event<kForward>(j, 1, row);
           const double factor = fade<kForward>(p, link);
           if constexpr (kSlopes && kForward) {
             const double x = exponent(p, link);
             for (Index r = 0; r < rank(); ++r)
               row[width() + r] = factor * (row[width() + r] + x * row[r]);
+            add_event<true>(last, factor * x, row + width());
           }
+          // In this order each event waits for one multiply-add of the event before.
           for (Index r = 0; r < rank(); ++r) row[r] *= factor;
+          add_event<kForward>(last, factor, row);
         }
         pending = n;
       }
