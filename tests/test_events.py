@@ -46,6 +46,25 @@ def test_text_labels_sort_as_python_sorts_them(storage, prefix):
     assert owners.tolist() == names
 
 
+@pytest.mark.parametrize("with_sources", [False, True])
+@pytest.mark.parametrize("swap", [None, 0, 4095, 4096, 8998])
+def test_rows_nearly_in_order_are_sorted(swap, with_sources):
+    rows = np.column_stack(
+        [np.arange(9000) // 10 * 2, np.arange(9000) % 10 // 2, np.arange(9000) % 2]
+    )
+    if not with_sources:
+        rows[:, 1] = np.arange(9000) % 10
+    given = rows.copy()
+    if swap is not None:
+        given[[swap, swap + 1]] = rows[[swap + 1, swap]]
+    times, offsets, sources = ch.backend.sort_events(
+        given[:, 0], 1801, given[:, 1], given[:, 2] if with_sources else None
+    )
+    assert np.array_equal(times, rows[:, 1])
+    assert np.array_equal(np.diff(offsets), np.bincount(rows[:, 0], minlength=1801))
+    assert np.array_equal(sources, rows[:, 2]) if with_sources else sources is None
+
+
 def test_mappings_set_windows_and_name_empty_sequences():
     events = ch.Events([1, 2], ["a", "a"], start={"a": 0, "z": 1}, end={"z": 9})
     assert (list(events.sequences), list(events.lengths), list(events.end)) == (

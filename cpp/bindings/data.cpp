@@ -73,6 +73,32 @@ py::tuple split_all(const HeldSequences& held, py::handle at_in, bool inclusive)
   return py::make_tuple(std::move(past), std::move(future));
 }
 
+// Logs often come sorted. Unlike a sort, this takes no branch at the end of each sequence.
+bool copy_if_sorted(std::span<const std::int32_t> sequence, const double* time,
+                    const std::int32_t* source, std::span<Index> offsets, double* times,
+                    std::int32_t* sources) {
+  const Index n = std::ssize(sequence);
+  if (n == 0 || sequence.front() < 0 || sequence.back() + Index{1} >= std::ssize(offsets))
+    return false;
+  const std::int32_t* last_key = source ? source : sequence.data();
+  for (Index from = 1; from < n; from += 4096) {
+    int falls = 0;
+    for (Index j = from; j < std::min(n, from + 4096); ++j) {
+      const bool earlier =
+          (time[j] < time[j - 1]) | ((time[j] == time[j - 1]) & (last_key[j] < last_key[j - 1]));
+      falls += (sequence[j] < sequence[j - 1]) | ((sequence[j] == sequence[j - 1]) & earlier);
+    }
+    if (falls > 0) return false;
+  }
+  std::ranges::fill(offsets, 0);
+  for (Index j = 0; j < n; ++j) offsets[sequence[j] + 1] = j + 1;
+  for (std::size_t i = 1; i < offsets.size(); ++i)
+    offsets[i] = std::max(offsets[i], offsets[i - 1]);
+  std::copy_n(time, n, times);
+  if (source) std::copy_n(source, n, sources);
+  return true;
+}
+
 py::tuple sort_events(py::handle sequence_in, Index n_sequences, py::handle time_in,
                       py::handle source_in) {
   const auto time = Input<double>("time", time_in, {kAny}).within(-kLargest, kLargest);
@@ -82,25 +108,30 @@ py::tuple sort_events(py::handle sequence_in, Index n_sequences, py::handle time
   const auto group = [&](Index row) { return sequence[row]; };
   Output<Index> offsets({n_sequences + 1});
   Output<> times({n});
-  if (source_in.is_none()) {
-    {
-      py::gil_scoped_release released;
-      sort_into_groups(
+  const bool sourced = !source_in.is_none();
+  const auto source =
+      sourced ? Input<std::int32_t>("source", source_in, {n}) : Input<std::int32_t>();
+  Output<std::int32_t> sources({sourced ? n : 0});
+  const auto sort = [&] {
+    if (!sourced) {
+      return sort_into_groups(
           n, n_sequences, group, [&](Index row) { return time[row]; }, offsets.data, times.data);
     }
-    return py::make_tuple(times.array, offsets.array, py::none());
-  }
-  const Input<std::int32_t> source("source", source_in, {n});
-  Output<std::int32_t> sources({n});
-  {
-    py::gil_scoped_release released;
     Buffer<std::pair<double, std::int32_t>> rows(n);
     sort_into_groups(
         n, n_sequences, group, [&](Index row) { return std::pair(time[row], source[row]); },
         offsets.data, rows.data());
     for (Index j = 0; j < n; ++j) std::tie(times.data[j], sources.data[j]) = rows[j];
+  };
+  {
+    py::gil_scoped_release released;
+    const std::span<Index> bounds(offsets.data, n_sequences + 1);
+    if (!copy_if_sorted(sequence.span(), time.data(), source.data(), bounds, times.data,
+                        sources.data))
+      sort();
   }
-  return py::make_tuple(times.array, offsets.array, sources.array);
+  return py::make_tuple(times.array, offsets.array,
+                        sourced ? py::object(sources.array) : py::none());
 }
 
 py::tuple encode_text(const py::list& chunks) {
