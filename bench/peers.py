@@ -223,7 +223,9 @@ def maml_iteration() -> Iterator[Row]:
     fitted = ch.Harmless(adaptation="maml", parts=()).fit(events, graph).process_
     communities, identities = fitted.communities, fitted.identities
     em = EM(events.packed, fitted.adaptation, identities.mean.mean(axis=0), 3, 0.5)
-    network = Network(Recipe(lambda _: fitted.adaptation, None, 1, 3, 3), events, graph)
+    network = Network(
+        Recipe(lambda _: fitted.adaptation, None, 1, 3, n_communities=3), events, graph
+    )
     network.start(*np.random.default_rng(0).spawn(2), None)
     batch = em.batch(np.arange(events.n_sequences))
 
