@@ -214,6 +214,12 @@ def test_nudged_ties_are_ties():
     assert model.excitation_ == pytest.approx(planted.EXCITATION, abs=0.04)
 
 
+def test_a_few_ties_are_rounding_too():
+    time, who = planted.immigrants(np.random.default_rng(0), 300, 0.3)
+    rows = np.r_[np.arange(len(time)), 0:8]
+    assert "rounding" in ch.Harmless().fit(ch.Events(time[rows], who[rows])).parts_
+
+
 def test_several_rows_for_one_order():
     rng = np.random.default_rng(0)
     time, who = planted.immigrants(rng, 300, 0.1)

@@ -17,8 +17,9 @@ from ..data.clock import LARGEST_TIME
 from ..data.events import Events
 
 _SAMPLE = 20_000
-# Rounding matters once this share of the gaps are ties or a single cell long.
-_LEAST_SHARE = 0.005
+# Rounding matters once this share of the gaps are a single cell long, or a few are ties: the
+# likelihood of a tie has no upper bound.
+_LEAST_SHARE, _LEAST_TIES = 0.005, 3
 # In cells: how far a time may be nudged to break a tie, and how uneven cells (months) may be.
 _NUDGE, _UNEVEN = 0.005, 0.1
 
@@ -84,7 +85,8 @@ def find_grid(events: Events, *, always: bool = False) -> Grid | None:
     rows = np.arange(1, events.n_events, 1 + events.n_events // _SAMPLE)
     rows = rows[events.offsets[np.searchsorted(events.offsets, rows)] != rows]
     gaps = events.time[rows] - events.time[rows - 1]
-    if len(gaps) < 20 and np.count_nonzero(gaps == 0) < 3 and not always:
+    needed = always or np.count_nonzero(gaps == 0) >= _LEAST_TIES
+    if len(gaps) < 20 and not needed:
         return None
     times, counts = np.unique(events.time[:_SAMPLE], return_counts=True)
     # The times that hold most of the events show the grid, whatever a few finer ones do.
@@ -95,7 +97,7 @@ def find_grid(events: Events, *, always: bool = False) -> Grid | None:
     usual = np.median(between) if len(between) else (events.end - events.start).max()
     grid = Grid(width) if width else Grid(1e-4 * float(usual), regular=False)
     close = gaps < 1.5 * width if width else gaps == 0
-    return grid if grid.width and (always or close.mean() >= _LEAST_SHARE) else None
+    return grid if grid.width and (needed or close.mean() >= _LEAST_SHARE) else None
 
 
 def _guesses(gaps: Floats) -> Floats:
