@@ -32,6 +32,10 @@ function(add_extension name)
   target_include_directories(${name} PRIVATE cpp)
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wpedantic -ffp-contract=fast
                                          -fno-math-errno -fno-trapping-math)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC 12 reports this falsely wherever Eigen resizes a vector that could throw.
+    target_compile_options(${name} PRIVATE -Wno-use-after-free)
+  endif()
   if(COHAWKES_WERROR)
     target_compile_options(${name} PRIVATE -Werror)
   endif()

@@ -12,9 +12,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["harmless", "cascades", "backend", "data", "parts"]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in PAGES)]
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     """A block that reads the user's own files is marked ```py, and is left out."""
     monkeypatch.chdir(tmp_path)

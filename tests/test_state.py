@@ -31,6 +31,10 @@ def test_updates_give_the_forecast_of_the_whole_log(fitted, tmp_path):
     log = log[(log["sequence"] % 8 > 0) | (log["time"] > 7)]  # these arrive later
     options = {"step": events.step}
     model = model.clone().fit(past := events_of(log[log["time"] <= 7], end=7, **options))
+    if isinstance(model, baselines.MLESep | baselines.MTL):
+        with pytest.raises(ValueError, match="cannot keep a state"):
+            model.state(past)
+        return
     state = model.state(past)
     for number, end in enumerate(np.arange(7.5, 10.1, 0.5)):
         rows = log[log["time"].between(end - 0.5, end, inclusive="right")]
@@ -40,8 +44,7 @@ def test_updates_give_the_forecast_of_the_whole_log(fitted, tmp_path):
             state = ch.load(tmp_path / "state")
     exact = not hasattr(model, "subjects") and "popularity" not in model.parts_
     whole = events_of(log[log["time"] <= 10], end=10, **options)
-    if not isinstance(model, baselines.MLESep | baselines.MTL):  # these adapt only once
-        assert_agree(state, model, whole, 2, 1e-9 if exact else 0.02)
+    assert_agree(state, model, whole, 2, 1e-9 if exact else 0.02)
     assert list(state.subjects()["events"]) == list(whole.lengths)
     assert list(state.subjects()["last"]) == list(whole.last_time)
 

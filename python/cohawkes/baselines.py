@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,17 @@ class MLECom(MixtureModel):
         return Recipe(_UNADAPTED, None, 1, tol=1e-10)
 
 
-class MLESep(MixtureModel):
+class _Refitted(MixtureModel):
+    """Each sequence has parameters of its own, which only its whole past determines."""
+
+    def state(self, events: Events) -> NoReturn:
+        raise ValueError(
+            f"{type(self).__name__} refits each sequence to its whole past, so it cannot keep a "
+            "state; forecast from the full log, or use Harmless"
+        )
+
+
+class MLESep(_Refitted):
     """A separate Hawkes process for each sequence.
 
     A few events often have no finite maximum, so the log-parameters are held near the pooled fit by
@@ -60,7 +70,7 @@ class MLESep(MixtureModel):
         return Recipe(partial(Mode, moves=False), None, 1, spread=spread)
 
 
-class MTL(MixtureModel):
+class MTL(_Refitted):
     """Multi-task learning: each sequence's own process, held near a common one.
 
     Maximises the log-likelihoods minus `penalty / 2` times the squared distances between each

@@ -28,10 +28,11 @@ PARTS = {
 def describe_stop(report: FitReport) -> str:
     """Whether the fit converged, and why it stopped."""
     verdict = "Converged" if report.converged else "Not converged"
-    steps = f"{report.n_iter:,} iteration{'s' * (report.n_iter != 1)}"
+    # The choice of parts can leave nothing for the last climb to do.
+    steps = f" after {report.n_iter:,} iteration{'s' * (report.n_iter > 1)}" * (report.n_iter > 0)
     measure = f"optimality {report.optimality:.2g}, tolerance {report.tolerance:.2g}"
     reason = report.reason or ("" if report.converged else "if max_iter stopped it, raise that")
-    return f"{verdict} after {steps}{': ' * bool(reason)}{reason.rstrip('.')} ({measure})."
+    return f"{verdict}{steps}{': ' * bool(reason)}{reason.rstrip('.')} ({measure})."
 
 
 def describe_fit(report: FitReport, data: TrainingData) -> list[str]:

@@ -130,9 +130,9 @@ class Selection:
                 )
             return self.named is not None and kind.required and kind not in model
 
-        for kind in sorted(
-            kinds if Kernel in kinds else [Kernel, *kinds], key=lambda kind: kind.flexible
-        ):
+        if Kernel not in kinds:
+            kinds.insert(0, Kernel)
+        for kind in sorted(kinds, key=lambda kind: kind.flexible):
             while missing(kind) and (offer := self._best_offer(kind, best.point)[1]) is not None:
                 best = self._accept(kind, self.climb(offer), best)
         return best
