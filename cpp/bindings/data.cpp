@@ -84,9 +84,9 @@ bool copy_if_sorted(std::span<const std::int32_t> sequence, const double* time,
   for (Index from = 1; from < n; from += 4096) {
     int falls = 0;
     for (Index j = from; j < std::min(n, from + 4096); ++j) {
-      const bool earlier =
-          (time[j] < time[j - 1]) | ((time[j] == time[j - 1]) & (last_key[j] < last_key[j - 1]));
-      falls += (sequence[j] < sequence[j - 1]) | ((sequence[j] == sequence[j - 1]) & earlier);
+      const int tie = time[j] == time[j - 1], same = sequence[j] == sequence[j - 1];
+      const int earlier = int{time[j] < time[j - 1]} | (tie & int{last_key[j] < last_key[j - 1]});
+      falls += int{sequence[j] < sequence[j - 1]} | (same & earlier);
     }
     if (falls > 0) return false;
   }
