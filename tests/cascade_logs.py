@@ -78,6 +78,19 @@ def quick_and_slow(rng):
     return descend(rng, steady_roots(rng, 0.1, 4, 60, 200), matrix, lambda u: 0.05 + 2.95 * u, 60)
 
 
+def two_audiences(rng, spread):
+    """Source 0 leads 2 to 4, and 1 leads 5 to 7, with 1.5 offspring after a bell-shaped delay.
+
+    The logs of the 300 cascades' popularities have this spread.
+    """
+    cascade = np.arange(300).repeat(rng.poisson(8 * rng.lognormal(0, spread, 300)))
+    roots = np.c_[30 * rng.random(len(cascade)), cascade, rng.integers(8, size=len(cascade))]
+    children = roots.repeat(rng.poisson(1.5 * (roots[:, 2] < 2)), axis=0)
+    children[:, 0] += rng.gamma(9, 2 / 9, len(children))
+    children[:, 2] = 2 + 3 * children[:, 2] + rng.integers(3, size=len(children))
+    return np.r_[roots, children[children[:, 0] < 30]]
+
+
 def far_apart(rng):
     """Two sources, with 0.2 offspring after 0.01 and 0.5 after 100; and the true model."""
     matrix = np.full((2, 2), 0.35)

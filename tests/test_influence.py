@@ -99,6 +99,16 @@ def test_independent_adoptions_have_no_leader_and_no_second_adoption(rng, step):
     assert len(shuffled.merge(events.to_frame())) < 0.3 * len(shuffled)
 
 
+@pytest.mark.parametrize(("seed", "spread"), [(1, 0.8), (5, 0.8), (15, 0.8), (0, 0)])
+def test_leaders_with_separate_audiences_raise_the_rank(seed, spread):
+    events = logs.as_events(logs.two_audiences(np.random.default_rng(seed), spread))
+    model = ch.CoarseHawkes().fit(events)
+    assert model.parts_ == ("popularity",) * (spread > 0)
+    assert model.influence_ == pytest.approx([1.5] * 2 + [0] * 6, rel=0.25, abs=0.2)
+    assert model.sender_.shape == (8, 2) and "Rank: 2" in str(model.summary())
+    assert model.bootstrap(events, 5)["influence_lower"].iloc[:2].min() > 1
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_slow_leader_is_found_beside_a_quick_one(rng, kind):
     model = kind().fit(logs.as_events(logs.quick_and_slow(rng)))

@@ -24,8 +24,9 @@ class CoarseHawkes(CascadeEstimator):
 
     Parameters
     ----------
-    rank : int
-        The number of columns of `sender_` and `receiver_`.
+    rank : int, optional
+        The number of columns of `sender_` and `receiver_`. By default it is 1, and rises to at most
+        4 where leaders have separate audiences. With `parts=()` it stays 1.
     decay : number or list, optional
         Fixed decays; None learns them.
     gate : {"all", "cross"}
@@ -62,7 +63,7 @@ class CoarseHawkes(CascadeEstimator):
 
     def __init__(
         self,
-        rank: int = 1,
+        rank: int | None = None,
         decay: float | Sequence[float] | None = None,
         gate: str = "all",
         *,
@@ -166,7 +167,7 @@ class CoarseHawkes(CascadeEstimator):
         """With `delays` the receivers differ by time scale, and these are their means."""
         excitation = self._cascade().general.excitation
         if not excitation.rank:
-            shape = len(excitation.own), self.rank
+            shape = len(excitation.own), self.rank or 1
             return np.zeros(shape), np.full(shape, 1 / shape[0])
         if excitation.receiver.shape[2] == 1:
             return excitation.sender.copy(), excitation.receiver[:, :, 0].copy()
@@ -182,7 +183,8 @@ class CoarseHawkes(CascadeEstimator):
             )
         return Settings.of(
             self,
-            check_count("rank", self.rank, high=MAX_GROUPS),
+            check_count("rank", 1 if self.rank is None else self.rank, high=MAX_GROUPS),
+            grows_rank=self.rank is None,
             n_restarts=check_count("n_restarts", self.n_restarts, 0),
             n_jobs=self.n_jobs,
             seed=draw_seed(self.random_state or 0),

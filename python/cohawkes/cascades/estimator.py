@@ -332,6 +332,8 @@ class CascadeEstimator(Model[Process]):
                 + ", ".join(f"{w:.4g}" + f" ({share:.0%})" * several for w, share in pairs)
                 + "."
             ]
+        if excitation.rank > 1:
+            lines.append(f"Rank: {excitation.rank}, so leaders can have separate audiences.")
         if (test := process.influence_test) is not None and len(self.sources_) > 1:
             chance = "p < 0.001" if test.pvalue < 0.001 else f"p = {test.pvalue:.2g}"
             lines.append(

@@ -66,7 +66,9 @@ def fit_cascades(
             Data(settings, axis, events.sources, weights), climber, settings.parts, once
         )
         process, report = _result(search, search.run())
-    only_pruned = process.parts in ((), ("pruning",)) and process.general.excitation.has_influence
+    excitation = process.general.excitation
+    only_pruned = process.parts in ((), ("pruning",)) and excitation.has_influence
+    only_pruned = only_pruned and excitation.rank <= (settings.rank or 1)
     return plain if plain and only_pruned and not prune else (process, report)
 
 

@@ -45,6 +45,8 @@ class Settings:
     n_restarts: int = 0
     n_jobs: int | None = None
     seed: int = 0
+    # Whether the search may go beyond `rank`.
+    grows_rank: bool = False
 
     @classmethod
     def of(cls, model: Any, rank: int | None, **more: Any) -> Settings:

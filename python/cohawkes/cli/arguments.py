@@ -33,7 +33,7 @@ SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
             "help": "fixed decays, as 0.5 or 0.1,10",
         },
     ),
-    "rank": ("--rank", {"type": int, "help": "coarse: the rank (1)"}),
+    "rank": ("--rank", {"type": int, "help": "coarse: the rank (chosen from the data)"}),
     "gate": ("--gate", {"help": "hawkes, coarse: all or cross"}),
     "l1": ("--l1", {"type": float, "help": "hawkes, coarse: L1 penalty"}),
     "l2": ("--l2", {"type": float, "help": "hawkes, coarse: L2 penalty"}),

@@ -78,22 +78,26 @@ class Probe:
             )
         return Proposal(gains[best], pattern.with_scales(grid[[best]], size))
 
-    def new_leaders(self) -> tuple[float, float, Floats, Floats]:
+    def new_leaders(self, *, any_decay: bool = False) -> tuple[float, float, Floats, Floats]:
         """The best decay, apart from the present ones, for senders and receivers of its own.
 
         Returns the gain, the decay, the senders and the receivers. It is a power iteration.
+        With `any_decay` the present ones count too, where such leaders are a further rank.
         """
         objective, excitation = self.objective, self.at.excitation
         data, n_old = objective.data, len(excitation.decay)
         grid, active = data.decay_grid, data.counts > 0
         if excitation.has_influence:
             grid = grid[np.abs(np.log(grid[:, None] / excitation.decay)).min(axis=1) > 1]
+        if any_decay:
+            grid = np.r_[grid, excitation.decay]
         if not len(grid):
             return 0.0, 1.0, 0 * data.counts, data.counts
         blank = np.zeros((len(active), len(grid)))
         sides = [blank, blank + (data.counts / data.counts.sum())[:, None]]
         values = self.at.values(objective.beats, data.ties)
-        for side in (0, 1, 0):
+        # At a present decay the even start is near a saddle, which takes a further round to leave.
+        for side in (0, 1, 0, 1, 0) if any_decay else (0, 1, 0):
             sides[side] = blank
             values["excitation"] = _beside(excitation, grid, *sides)
             slopes, information = (

@@ -57,7 +57,8 @@ def needs_parts(settings: Settings, events: Events, plain: PlainParameters) -> b
         return False
     if settings.n_timescales is None and probe.new_scale().gain > 0.6 * price(2, n_events):
         return True
-    return probe.new_leaders()[0] > 0.8 * price(2 * size + 1, n_events)
+    gain = probe.new_leaders(any_decay=settings.grows_rank)[0]
+    return gain > 0.8 * price(2 * size + 1, n_events)
 
 
 def has_noisy_pairs(settings: Settings, cascades: backend.Cascades, plain: PlainParameters) -> bool:

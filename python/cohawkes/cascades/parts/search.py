@@ -23,7 +23,7 @@ from .parameters import PartsParameters
 from .probes import Probe
 from .starts import aged, even_excitation, offer, widened, with_leaders, without
 
-_MOST_SCALES = 6
+_MOST_SCALES, _MOST_RANK = 6, 4
 # Influence is kept if chance gives as much at most this often.
 INFLUENCE_LEVEL = 0.01
 # In nats per event: when a trial fit stops, and at the least when the last one does.
@@ -80,7 +80,9 @@ class Search:
         gains_of_rival = dict(self.gains)
         fit = self._first_scale(rival)
         if fit is not None:
-            fit = self._delays(self._more_scales(self._choose_pairs(fit)))
+            fit = self._more_scales(self._choose_pairs(fit))
+            # A second scale with its own receivers is a second rank and more, so the rank goes first.
+            fit = self._delays(self._more_ranks(fit) if len(fit.excitation.decay) == 1 else fit)
             if len(fit.excitation.decay) > 1:
                 fit = self._fewer_scales(self._choose_pairs(fit))
             fit = self._fewer_baseline_parts(self._fewer_excitations(fit))
@@ -220,6 +222,18 @@ class Search:
                 break
         return fit
 
+    def _more_ranks(self, fit: Fit) -> Fit:
+        """A column of the factors for each separate audience, unless the scales have their own."""
+        may = self.data.settings.grows_rank and fit.excitation.receiver.shape[2] == 1
+        while may and 0 < fit.excitation.rank < min(_MOST_RANK, len(self.data.counts) - 1):
+            start = widened(self.data, fit)
+            more = count_factors(start) - count_factors(fit.excitation)
+            tried = self._refit(fit, start)
+            if tried.value - fit.value < price(more, self._n_events) + more / 4:
+                break
+            fit = tried
+        return fit
+
     def _delays(self, fit: Fit) -> Fit:
         """Each sender's own shares of the scales, and a scale that only a few leaders use."""
         size = len(self.data.counts)
@@ -246,7 +260,8 @@ class Search:
                 self.named is None
                 and np.diff(np.log(np.sort(fit.excitation.decay))).min(initial=9) < 0.7
             ):
-                fit, self.gains = before, gains
+                self.gains = gains
+                return self._more_ranks(before)
             if fit is before:
                 break
         return fit
