@@ -109,6 +109,13 @@ def test_leaders_with_separate_audiences_raise_the_rank(seed, spread):
     assert model.bootstrap(events, 5)["influence_lower"].iloc[:2].min() > 1
 
 
+def test_a_part_is_not_dropped_because_its_fit_was_on_a_lower_peak():
+    events = logs.as_events(logs.two_audiences(np.random.default_rng(15), 0.8))
+    model = ch.CoarseHawkes(rank=1).fit(events)
+    assert "popularity" in model.parts_ and model.sender_.shape == (8, 1)
+    assert len(model.edges(events)) <= 9
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_slow_leader_is_found_beside_a_quick_one(rng, kind):
     model = kind().fit(logs.as_events(logs.quick_and_slow(rng)))

@@ -306,10 +306,15 @@ class Search:
     def _fewer_baseline_parts(self, fit: Fit) -> Fit:
         """Without excitation, clusters looked like popularity and age. What do those gain now?"""
         for part in reversed(fit.at.baseline.parts):
-            start = fit.at.with_baseline(without(part, fit))
-            loss, simpler = self._loss(fit, start, self._prices[part])
+            cost = self._prices[part]
+            loss, simpler = self._loss(fit, fit.at.with_baseline(without(part, fit)), cost)
+            if loss < 0:
+                # A model is at least as good as one within it, so this fit was on a lower peak.
+                again = self._refit(fit, simpler.excitation)
+                fit = max(fit, again, key=lambda found: found.value)
+                loss = fit.value - simpler.value
             self.gains[part] = loss
-            if loss < self._prices[part] and not self._must(part):
+            if loss < cost and not self._must(part):
                 fit = simpler
         return fit
 
