@@ -120,13 +120,11 @@ def fit_with_parts(
     with Progress("Fitting", recipe.progress) as progress:
         tol = max(recipe.tol, LEAST_GAIN / stream.n_scored) if recipe.tol else 0.0
         loop = Alternation(replace(recipe, tol=tol), events, graph, checkpoint, progress)
-        index, sample = stream.sample(SAMPLE)
+        sampled = SAMPLE * events.n_sequences / events.n_events
         loop.batches = [
-            batch for batch in loop.batches[:-1] if len(batch) > 2 * len(index)
+            batch for batch in loop.batches[:-1] if len(batch) > 2 * sampled
         ] + loop.batches[-1:]
-        step, report = loop.run(
-            PartsLearner(stream), lambda: _choose(loop, index, sample, progress)
-        )
+        step, report = loop.run(PartsLearner(stream), lambda: _choose(loop, stream, progress))
     model, notes = replace(step.state.model, odd_rate=stream.scales.rate), report.notes
     if (
         recipe.parts_spread is not None
@@ -154,8 +152,10 @@ def fit_with_parts(
     return process, replace(report, gains=gains, notes=notes, log_likelihood=float(value))
 
 
-def _choose(loop: Alternation, index: Ints, sample: Stream, progress: Progress) -> PartsState:
-    weights, size = loop.network.weights()[:, index], sample.n_scored
+def _choose(loop: Alternation, stream: Stream, progress: Progress) -> PartsState:
+    weights = loop.network.weights()
+    index, sample = stream.sample(SAMPLE, np.sqrt(np.arange(len(weights))) @ weights)
+    weights, size = weights[:, index], sample.n_scored
     best, gains = choose_parts(
         loop.recipe, sample, weights, progress.step, shared=loop.network.shared
     )

@@ -94,13 +94,17 @@ class Stream:
             suspects=None if self.suspects is None else self.suspects[index],
         )
 
-    def sample(self, size: float) -> tuple[Ints, Stream]:
-        """The positions and the stream of about `size` events, whatever the labels, and no suspect."""
+    def sample(self, size: float, mark: Floats | float = 0.0) -> tuple[Ints, Stream]:
+        """The positions and the stream of about `size` events, whatever the labels, and no suspect.
+
+        `mark` tells apart sequences whose events are the same, such as empty ones.
+        """
         own = self.own
         lengths = own.stop - own.begin
         last = np.where(lengths > 0, own.times.take(own.stop - 1, mode="clip"), own.start)
         # Sorted by content first, so that the shuffle owes nothing to the labels.
         content = last + np.e * own.start + np.pi * lengths * self.scales.longest_window
+        content += 1e-6 * mark * self.scales.longest_window
         order = np.argsort(content)[np.random.default_rng(0).permutation(len(own))]
         order = order if self.suspects is None else order[~self.suspects[order]]
         # A long sequence gives only its beginning, unless a calendar's later days must be seen.
