@@ -78,8 +78,8 @@ class Timeline {
   std::vector<double> sum_by_segment(Index width, F add) const {
     std::vector<double> table(n_segments() * width);
     for_each_row([&](Index v, const Row& row, Index stop) {
-      add(v, row, 1.0, &table[row.segment * width]);
-      if (stop < n_segments()) add(v, row, -1.0, &table[stop * width]);
+      add(v, row, 1.0, table.data() + row.segment * width);
+      if (stop < n_segments()) add(v, row, -1.0, table.data() + stop * width);
     });
     for (Index j = width; j < std::ssize(table); ++j) table[j] += table[j - width];
     for (double& entry : table) entry = std::max(entry, 0.0);
