@@ -58,7 +58,7 @@ class Particles {
         }
       }
       for (Index s = 0; s < count; ++s) {
-        Column* columns = &columns_[from] + s * width_;
+        Column* columns = columns_.data() + from + s * width_;
         for (Index a = 0; a < model.n_ages; ++a) {
           const double decay = value(1, a, &Term::decay);
           columns[model.n_columns + a] = {0, decay, value(1, a, &Term::level) / decay};
