@@ -6,8 +6,10 @@
 #include <sys/mman.h>
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <vector>
 
 namespace cohawkes {
@@ -19,15 +21,29 @@ struct BufferAllocator : std::allocator<T> {
     using other = BufferAllocator<U>;
   };
 
+  static constexpr std::size_t kHugePage = 2 << 20;
+
+  // A page that would be less than three quarters full is left to small ones.
+  static std::size_t huge_bytes(std::size_t n) {
+    return (n * sizeof(T) + kHugePage / 4) / kHugePage * kHugePage;
+  }
+
   T* allocate(std::size_t n) {
-    T* block = std::allocator<T>::allocate(n);
+    if (!huge_bytes(n)) return std::allocator<T>::allocate(n);
+    // Arrays that all began on a page's edge would compete for the same sets of the cache.
+    static thread_local std::size_t turn = 0;
+    const std::size_t shift = ++turn % 64 * 832, bytes = n * sizeof(T) + shift;
+    void* block = ::operator new(std::max(bytes, huge_bytes(n)), std::align_val_t(kHugePage));
 #ifdef MADV_HUGEPAGE
-    constexpr std::uintptr_t kPage = 4096;
-    const auto first = (reinterpret_cast<std::uintptr_t>(block) + kPage - 1) & ~(kPage - 1);
-    if (n * sizeof(T) >= 3 << 20)
-      madvise(reinterpret_cast<void*>(first), n * sizeof(T) - kPage, MADV_HUGEPAGE);
+    madvise(block, huge_bytes(n), MADV_HUGEPAGE);
 #endif
-    return block;
+    return reinterpret_cast<T*>(static_cast<char*>(block) + shift);
+  }
+
+  void deallocate(T* block, std::size_t n) {
+    if (!huge_bytes(n)) return std::allocator<T>::deallocate(block, n);
+    const std::size_t shift = reinterpret_cast<std::uintptr_t>(block) % kHugePage;
+    ::operator delete(reinterpret_cast<char*>(block) - shift, std::align_val_t(kHugePage));
   }
 
   template <class U>
