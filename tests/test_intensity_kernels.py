@@ -158,3 +158,26 @@ def test_a_memory_continues_the_past_exactly():
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(ValueError, match=message):
         backend.Intensity(**arguments() | change)
+
+
+@pytest.mark.parametrize("hourly", [True, False])
+@pytest.mark.parametrize("horizon", [0.3, 3.0])
+def test_first_simulated_waits_follow_the_hazard(horizon, hourly):
+    """With uncertain baselines and mail to come, which the test for an empty path must allow for."""
+    core = personal(2) | {"baseline": np.array([[0.1, 3.0], [0.3, 0.6]])}
+    core["columns"] = core["columns"] * [1, 1, 0]
+    if not hourly:
+        core["shared"] = (DAY[::2], SHARED[::2], SHARED[::2], True)
+    empty = backend.Sequences(np.empty(0), start=0.0, end=8.0)
+    found = backend.SequencePredictor(
+        backend.Intensity(**core),
+        backend.Sequences(np.array([3.0, 7.5]), start=0, end=8),
+        received=backend.Sequences(np.array([7.8]), start=0, end=8),
+        mail=backend.SequencePredictor(backend.Intensity([[0.7, 0]], [[[0.1, 2, 0]]]), empty),
+    )
+    # Both draw the same 64 paths of mail.
+    drawing, waits = backend.Drawing(64_000, 0, 10**7), np.linspace(0, horizon, 9)[1:]
+    times, offsets = found.simulate(horizon, drawing)
+    first = times[offsets[:-1][np.diff(offsets) > 0]] - 8
+    chances = -np.expm1(-found.outlook(waits[None], drawing)[0][0])
+    assert (first[:, None] <= waits).sum(axis=0) / 64_000 == pytest.approx(chances, abs=0.006)

@@ -70,6 +70,12 @@ inline double sum(Vec v) {
   return total;
 }
 
+inline double largest(Vec v) {
+  double result = v[0];
+  for (int l = 1; l < kLanes; ++l) result = std::max(result, v[l]);
+  return result;
+}
+
 inline bool any(Mask m) {
   Index found = 0;
   for (int l = 0; l < kLanes; ++l) found |= m[l];

@@ -74,7 +74,7 @@ class Backpropagation {
         rhythm_(rhythm),
         segment_(std::min<Index>(plan.steps_per_row * 8, 256)),
         opening_(filter, 1),
-        tape_(filter, segment_ + 1),
+        tape_(filter, 1),
         checkpoints_(filter, 1),
         mixture_(filter),
         pulls_(filter.n_blocks * filter.n_terms),
@@ -85,7 +85,7 @@ class Backpropagation {
     read_steps(i);
     filter_.open(streams_, i, opening_[0], std::exchange(opened_, true));
     const Index n_segments = n_chunks(n_steps_, segment_);
-    checkpoints_.reserve(n_segments);
+    checkpoints_.reserve(n_segments), tape_.reserve(std::min(n_steps_, segment_));
     Frame last = forward(0);
     for (Index s = 1; s < n_segments; ++s) {
       tape_.copy(last, checkpoints_[s]);

@@ -44,9 +44,12 @@ class Profile {
   // The share of the sessions before this share of the day, and its slope.
   std::pair<double, double> at(double share_of_day) const {
     const int h = hour(share_of_day);
-    const double within = (before_[h + 1] - before_[h]) / sessions();
-    return {before_[h] / sessions() + within * (share_of_day * kHours - h), within * kHours};
+    const double unit = 1 / sessions(), within = (before_[h + 1] - before_[h]) * unit;
+    return {before_[h] * unit + within * (share_of_day * kHours - h), within * kHours};
   }
+
+  // The sessions before each hour, and then all.
+  const double* before() const { return before_.data(); }
 
   template <class F>
   void for_each_value(F visit) {
@@ -118,6 +121,7 @@ class Clock {
   }
 
   void reread() {
+    weigh_profile();
     read_rhythm(now_);
     read_gap(now_);
   }
@@ -132,7 +136,7 @@ class Clock {
     to.time = time;
     read_rhythm(to);
     if (pacing_->shared) {
-      move.shared_from = now_.shared, move.own_from = now_.own, move.own_share = own_share();
+      move.shared_from = now_.shared, move.own_from = now_.own, move.own_share = own_share_;
       paced = to.shared.integral - now_.shared.integral;
       if (move.own_share > 0)
         paced += move.own_share * (to.own.integral - now_.own.integral - paced);
@@ -163,6 +167,7 @@ class Clock {
   [[gnu::always_inline]] void note_own() {
     if (pacing_->days && (tenure_.n_events == 0 || now_.since > pacing_->day / Profile::kHours)) {
       profile_.add(share_of_day(now_.time));
+      weigh_profile();
       read_rhythm(now_);
     }
     tenure_ = {tenure_.n_events + 1, tenure_.n_events > 0 ? now_.since : 0};
@@ -186,14 +191,17 @@ class Clock {
   // When the paced clock will have moved on by this much, which is no later than `limit`.
   double time_of_paced(double elapsed, const Reading& limit) const {
     if (gapped()) elapsed = pacing_->gap.time_of(now_.paced.integral + elapsed) - now_.rhythm_since;
-    double low = now_.time, high = limit.time, time = std::clamp(low + elapsed, low, high);
-    if (!pacing_->shared) return time;
-    const double own = own_share();
+    double low = now_.time, high = limit.time;
+    if (!pacing_->shared) return std::clamp(low + elapsed, low, high);
+    const double own = own_share_;
+    if (own == 0)
+      return std::clamp(pacing_->shared.time_of(now_.shared.integral + elapsed), low, high);
     const auto integral = [&](const Reading& at) {
-      return (1 - own) * at.shared.integral + (own > 0 ? own * at.own.integral : 0);
+      return (1 - own) * at.shared.integral + own * at.own.integral;
     };
     const double target = integral(now_) + elapsed;
-    Reading at;
+    double time = std::clamp(guess_time(target, own), low, high);
+    Reading at{};
     // The integral is linear on pieces, so Newton's method is exact once it is on the right one.
     for (int iteration = 0; iteration < 60; ++iteration) {
       at.time = time;
@@ -209,9 +217,28 @@ class Clock {
  private:
   bool gapped() const { return pacing_->gap && tenure_.n_events > 0; }
 
-  double own_share() const {
+  void weigh_profile() {
     const double weight = pacing_->days ? pacing_->own_weight * profile_.sessions() : 0;
-    return weight / (1 + weight);
+    own_share_ = weight / (1 + weight);
+  }
+
+  // When the rhythm's integral reaches the target; exact if the shared rhythm is hourly. Over whole
+  // days, the subject's own rhythm agrees with it.
+  double guess_time(double target, double own) const {
+    constexpr int kHours = Profile::kHours;
+    const Curve &shared = pacing_->shared, &days = pacing_->days;
+    if (shared.size() != kHours * days.size()) return days.time_of(target);
+    const auto [day, midnight, rest] = days.reach(target);
+    const double *common = shared.integrals(kHours * day), *sessions = profile_.before();
+    const double weight = own * (common[kHours] - common[0]) / profile_.sessions();
+    const auto until = [&](Index h) {
+      return (1 - own) * (common[h] - common[0]) + weight * sessions[h];
+    };
+    Index hour = -1;
+    for (Index h = 0; h < kHours; ++h) hour += until(h) <= rest;
+    hour = std::max<Index>(hour, 0);
+    const double share = (rest - until(hour)) / (until(hour + 1) - until(hour) + kSmallest);
+    return midnight + (double(hour) + share) * (pacing_->day / kHours);
   }
 
   double share_of_day(double time) const {
@@ -224,7 +251,7 @@ class Clock {
     if (!pacing_->shared) return;
     at.shared = pacing_->shared.at(at.time);
     at.speed = at.shared.value;
-    if (const double own = own_share(); own > 0) {
+    if (const double own = own_share_; own > 0) {
       const double share = share_of_day(at.time);
       const auto [passed, height] = profile_.at(share);
       at.own = pacing_->days.at(at.time + (passed - share) * pacing_->day);
@@ -242,7 +269,7 @@ class Clock {
   const Pacing* pacing_;
   Reading now_{};
   Tenure tenure_;
-  double own_born_ = 0, received_born_ = 0;
+  double own_born_ = 0, received_born_ = 0, own_share_ = 0;
   Profile profile_;
 };
 

@@ -48,13 +48,27 @@ class Curve {
             laps * before_.back() + before_[j] + into * (left_[j] + value) / 2};
   }
 
-  // When the integral reaches this value; for a curve that is not periodic.
-  double time_of(double integral) const {
+  // Where the integral reaches a value: in which piece, and how much of it falls there.
+  struct Reach {
+    Index piece;
+    double knot, rest;
+  };
+
+  [[gnu::always_inline]] Reach reach(double integral) const {
+    const double laps = periodic_ ? std::floor(integral / before_.back()) : 0;
+    integral -= laps * before_.back();
     const Index j = find(before_, integral);
-    const double rest = integral - before_[j];
-    const double value = std::sqrt(std::max(left_[j] * left_[j] + 2 * slope_[j] * rest, 0.0));
-    return knots_[j] + 2 * rest / (left_[j] + value);
+    return {j, knots_[j] + laps * (knots_.back() - knots_[0]), integral - before_[j]};
   }
+
+  [[gnu::always_inline]] double time_of(double integral) const {
+    const auto [j, knot, rest] = reach(integral);
+    const double value = std::sqrt(std::max(left_[j] * left_[j] + 2 * slope_[j] * rest, 0.0));
+    return knot + 2 * rest / (left_[j] + value);
+  }
+
+  // The integral up to each knot from this one on.
+  const double* integrals(Index knot) const { return &before_[knot]; }
 
   // A gradient has three rows of size() + 1: in left, in right, and in the integral up to a knot.
   Index gradient_size() const { return *this ? 3 * (size() + 1) : 0; }
@@ -84,10 +98,15 @@ class Curve {
  private:
   double width(Index j) const { return knots_[j + 1] - knots_[j]; }
 
-  // The piece that holds x. Bisects without branches.
+  // The piece that holds x. Each round compares with three edges at once, and takes no branch.
   Index find(const std::vector<double>& edges, double x) const {
-    Index j = 0;
-    for (Index n = size(); n > 1; n -= n / 2) j += edges[j + n / 2] <= x ? n / 2 : 0;
+    Index j = 0, n = size();
+    for (; n >= 4; n -= n / 4 * 3) {
+      const Index step = n / 4;
+      j += step * (Index{edges[j + step] <= x} + Index{edges[j + 2 * step] <= x} +
+                   Index{edges[j + 3 * step] <= x});
+    }
+    for (; n > 1; n -= n / 2) j += edges[j + n / 2] <= x ? n / 2 : 0;
     return j;
   }
 

@@ -148,13 +148,16 @@ class Filter {
         aged += terms[j].exposure /= old[j].decay;
         height += terms[j].level;
       }
+      // In short loops, the long waits for several exponentials or logarithms overlap.
       for (Index j = first_column; j < n_terms; ++j) {
         const Vec born = received(j) ? splat(tick.received_born) : splat(tick.own_born);
         pass(old[j], terms[j], old[j].level + born,
              paced(j) ? splat(tick.paced) : splat(tick.steady));
+      }
+      for (Index j = first_column; j < n_terms; ++j) {
         const Vec speed = paced(j) ? splat(tick.paced_speed) : splat(tick.steady_speed);
         endure(old[j], terms[j], scored, old[j].decay * terms[j].level * speed);
-        hazard += terms[j].hazard, rate += terms[j].rate;
+        rate += terms[j].rate;
       }
       const bool ages = first_column > 1;
       terms[0].level = ages ? 1.0 + fold(height) : splat(1);
@@ -162,8 +165,10 @@ class Filter {
       terms[0].exposure = ages ? tick.paced + fold(aged) : splat(tick.paced);
       terms[0].exposure = unclocked(b) ? splat(tick.real) : terms[0].exposure;
       endure(old[0], terms[0], scored, unclocked(b) ? splat(1) : terms[0].level * tick.paced_speed);
+      for (Index j = first_column; j < n_terms; ++j) hazard += temper(terms[j]);
+      hazard = fold(hazard) + temper(terms[0]);
 
-      const Vec waited = from.totals[b].quiet + terms[0].hazard + fold(hazard);
+      const Vec waited = from.totals[b].quiet + hazard;
       rate = terms[0].rate + fold(rate);
       to.totals[b] = {from.totals[b].log_weight, waited, waited, rate};
       if (!event) continue;
@@ -210,12 +215,15 @@ class Filter {
   [[gnu::always_inline]] void endure(const Term& old, Term& term, double scored, Vec height) const {
     term.hazard = old.mean * (term.exposure *= scored);
     term.mean = old.mean, term.spread = old.spread;
-    if (model.adapts()) {
-      const Vec growth = 1.0 + term.hazard * old.spread;
-      term.hazard *= growth > 1.0 ? log(growth) / (growth - 1.0) : splat(1);
-      term.mean /= growth;
-    }
+    if (model.adapts()) term.mean /= 1.0 + term.hazard * old.spread;
     term.rate = term.mean * height;
+  }
+
+  // Turns the hazard at the mean weight into that of the whole belief.
+  [[gnu::always_inline]] Vec temper(Term& term) const {
+    if (!model.adapts()) return term.hazard;
+    const Vec growth = 1.0 + term.hazard * term.spread, scale = term.hazard / (growth - 1.0);
+    return term.hazard = growth > 1.0 ? log(growth) * scale : term.hazard;
   }
 
   [[gnu::always_inline]] static void credit(Term& term, Vec inverse_rate) {
@@ -268,12 +276,6 @@ class Frames {
   std::vector<Totals> totals_;
   std::vector<Term> terms_;
 };
-
-inline double largest(Vec v) {
-  double result = v[0];
-  for (int l = 1; l < kLanes; ++l) result = std::max(result, v[l]);
-  return result;
-}
 
 // The components weighed against each other, after the hazard `waited` without an event.
 class Mixture {

@@ -35,7 +35,7 @@ class Particles {
       const auto value = [&](Index first, Index d, Vec Term::* field) {
         return (terms[first + d / fold].*field)[d % fold * filter.width + lane];
       };
-      const Index count = !model.adapts() || !model.n_columns ? 1 : weight > 0.02 ? 16 : 2;
+      const Index count = !model.adapts() || !model.n_columns ? 1 : weight > 0.02 ? kMostEach : 2;
       const Index from = std::ssize(columns_);
       columns_.resize(from + count * width_);
       for (Index s = 0; s < count; ++s) {
@@ -46,15 +46,15 @@ class Particles {
       for (Index d = 0; d < model.n_columns; ++d) {
         const auto of = [&](Vec Term::* field) { return value(filter.first_column, d, field); };
         const double level = of(&Term::level) + (d < model.n_own ? own_born : received_born);
-        double drawn = 0;
+        double drawn[kMostEach] = {}, sum = 0;
+        if (count > 1) random.gammas(of(&Term::spread), count, drawn);
+        for (Index s = 0; s < count; ++s) sum += drawn[s] += 1e-30;
+        const double scale = of(&Term::mean) * double(count) / sum;  // to the exact mean
+        const double decay = of(&Term::decay);
         for (Index s = 0; s < count; ++s) {
-          drawn += columns_[from + s * width_ + d].excitation =
-              1e-30 + random.gamma(of(&Term::spread));
-        }
-        for (Index s = 0; s < count; ++s) {  // scaled to the exact mean
           Column& column = columns_[from + s * width_ + d];
-          column.excitation = of(&Term::mean) * (column.excitation * double(count) / drawn);
-          column.decay = of(&Term::decay), column.pending = column.excitation * level;
+          column.excitation = count > 1 ? scale * drawn[s] : of(&Term::mean);
+          column.decay = decay, column.pending = column.excitation * level;
         }
       }
       for (Index s = 0; s < count; ++s) {
@@ -67,6 +67,10 @@ class Particles {
           keep_stable(model, k, state.clock().tenure().n_events, columns, horizon);
       }
     }
+    for (Index g = 0, s = 0; g <= kGuides; ++g) {
+      while (s < size() && particles_[s].cumulative * kGuides < double(g)) ++s;
+      guide_[g] = s;
+    }
   }
 
   Index size() const { return std::ssize(particles_); }
@@ -77,8 +81,9 @@ class Particles {
   // The particle at this point of the cumulative weights; size() stands for having left.
   Index choose(double share, bool may_leave) const {
     if (!may_leave) share *= particles_.back().cumulative;
-    return std::ranges::lower_bound(particles_, share, {}, &Particle::cumulative) -
-           particles_.begin();
+    Index s = guide_[Index(share * kGuides)];
+    while (s < size() && particles_[s].cumulative < share) ++s;
+    return s;
   }
 
  private:
@@ -101,7 +106,10 @@ class Particles {
     for (Index d = 0; scale < 1 && d < model.n_own; ++d) columns[d].excitation *= scale;
   }
 
+  static constexpr Index kGuides = 128, kMostEach = 16;
+
   Index width_ = 0;
+  Index guide_[kGuides + 1];  // where the search for a share begins
   std::vector<Particle> particles_;
   std::vector<Column> columns_;
 };

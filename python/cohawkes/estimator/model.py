@@ -256,7 +256,8 @@ class Model(Scorer[P]):
             paths = process.simulate(
                 opening, own.end - opening.end, 1, draw_seed(random_state), limit
             )
-        np.minimum(paths.time, empty.end[0], out=paths.time)  # against rounding at the very end
+        if len(paths.time) and paths.time[paths.offsets[1:] - 1].max() > empty.end[0]:
+            np.minimum(paths.time, empty.end[0], out=paths.time)  # rounding passed the very end
         return empty.filled(*paths)
 
     def simulate_future(
