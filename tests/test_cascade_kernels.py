@@ -149,6 +149,26 @@ def test_one_long_cascade_is_cut_into_chunks_without_loss(decay, rank):
     check_gradient(cascades, [*factors, np.array([decay]), np.ones(1)], 2e-3)
 
 
+@pytest.mark.parametrize("decay", [1e-4, 1.5, 300.0])
+@pytest.mark.parametrize(("n_sources", "digits"), [(3, 9), (3, 1), (11, 9), (27, 9)])
+def test_the_vanilla_solver_leaves_no_slope_on_many_events(n_sources, digits, decay):
+    """Source 0 is too rare to be in a sample of the rows, and a slow decay makes columns alike."""
+    rng = np.random.default_rng(0)
+    times = np.sort(rng.uniform(0, 4000, 90_000)).round(digits)
+    source = rng.integers(1, n_sources, len(times))
+    source[rng.integers(len(times), size=3)] = 0
+    source[1:][(source[:-1] == 2) & (rng.random(len(times) - 1) < 0.3)] = 1
+    cascades = backend.Cascades(backend.Sequences(times, start=0, end=4000), source, n_sources)
+    likelihood, blank = backend.CascadeLikelihood(cascades, decay), np.zeros((n_sources,) * 2)
+    baseline, matrix, value, _, n_steps = likelihood.solve_vanilla(blank[0], blank, tolerance=1e-13)
+    exact, by_baseline, by_pair = backend.vanilla_gradient(likelihood, baseline, matrix)[:3]
+    assert value == pytest.approx(exact, rel=1e-12) and n_steps < 25
+    # Each coordinate's slope over its cost: 0 where it is in use, and nowhere above 0.
+    offspring = np.bincount(source, -np.expm1(-decay * (4000 - times)))
+    slopes = np.vstack([by_baseline / 4000, by_pair / offspring[:, None]])
+    assert slopes.max() < 1e-4 and slopes[np.vstack([baseline, matrix]) > 0].min() > -1e-4
+
+
 def test_vanilla_gradient_is_by_pair():
     events, model, _ = make_case(None, "cross", None, 1)
     likelihood = backend.CascadeLikelihood(Axis(events).pack(events.sources, "cross"), 0.8)
@@ -174,8 +194,10 @@ def test_simulated_futures_agree_with_the_exact_forecast(variant):
     assert soon.to_numpy() == pytest.approx(
         model.event_probability(past, 0.5).to_numpy(), abs=0.015
     )
-    early = [np.sort(times)[int(0.4 * n)] for _, times in first.groupby("sequence")]
-    assert early == pytest.approx(model.next_event_quantiles(past, [0.4])[0.4].to_numpy(), abs=0.02)
+    # In bins a quantile jumps, so it is checked by the chances on either side of it.
+    quantiles = model.next_event_quantiles(past, [0.4])[0.4]
+    for (_, times), at in zip(first.groupby("sequence"), quantiles, strict=True):
+        assert (times < at).sum() / n - 0.012 < 0.4 < (times <= at).sum() / n + 0.012
 
 
 @pytest.mark.parametrize("step", [None, 0.5])

@@ -89,7 +89,7 @@ struct Cascades {
     std::vector<Predecessor> latest(n_sources(), {-1, 0});
     Index n = 0;
     for (Index i = 0; i < data.size(); ++i) {
-      const Window& w = data.windows[i];
+      const Window w = data.windows[i];
       windows.push_back({n, n + w.first - w.begin, n + w.stop - w.begin, w.start, w.end});
       if (lag > 0 && (w.start != std::floor(w.start) || w.end != std::floor(w.end) ||
                       (w.first > w.begin && data.times[w.first - 1] >= w.start))) {
@@ -97,36 +97,53 @@ struct Cascades {
              " needs a whole start and end, and its history before its start");
       }
       window_weight.push_back(weights ? weights[i] : 1);
+      copy_window(data.times, sources, w, i);
       for (Index j = w.begin, instant = n, begin = n; j < w.stop; ++j, ++n) {
-        const double t = time[n] = data.times[j];
-        const Source v = source[n] = sources[j];
-        gap[n] = j > w.begin ? t - data.times[j - 1] : kInfinity;
-        weight[n] = 0;
-        if (!(gap[n] >= 0) || t + lag > w.end || (lag > 0 && t != std::floor(t))) {
-          fail("times[", j, "]=", t,
-               " must be in order and in its window; in discrete time, a "
-               "whole number below end");
-        }
+        const Source v = source[n];
         if (gap[n] > 0) instant = n;
         const auto [last, repeats] = latest[v];
         const bool tied = last >= instant;
         predecessor[n] = tied ? predecessor[last] : Predecessor{last >= begin ? last : -1, repeats};
         latest[v] = {Id(n), tied ? repeats + 1 : 1};
         ++n_by_source[v];
-        cascade[n] = Id(i);
         const Timeline::Row& row = timeline.n_segments() > 1
-                                       ? timeline.row_at(v, timeline.segment_at(t))
+                                       ? timeline.row_at(v, timeline.segment_at(time[n]))
                                        : timeline.rows(v)[0];
         size[n] = row.size;
         if (j < w.first) continue;
         if (!row.active) {
-          if (timeline.gate_all()) fail("source ", v, " is inactive at times[", j, "]=", t);
+          if (timeline.gate_all()) fail("source ", v, " is inactive at times[", j, "]=", time[n]);
           shut.resize(total), shut[n] = 1;
         }
-        counts[v] += weight[n] = window_weight[i];
+        counts[v] += weight[n];
         if (lag > 0 && tied) log_factorials += weight[n] * std::log(repeats + 1.0);
       }
       if (i % 4096 == 0) poll_interrupt();
+    }
+  }
+
+  // Fills the columns that do not depend on the sources' own pasts.
+  void copy_window(std::span<const double> times, std::span<const Source> sources, const Window& w,
+                   Index i) {
+    const Index at = windows[i].begin, count = w.stop - w.begin, n_history = w.first - w.begin;
+    if (count == 0) return;
+    const double *from = &times[w.begin], latest = w.end - lag;
+    std::copy_n(from, count, &time[at]), std::copy_n(&sources[w.begin], count, &source[at]);
+    std::fill_n(&cascade[at], count, Id(i));
+    std::fill_n(std::fill_n(&weight[at], n_history, 0.0), count - n_history, window_weight[i]);
+    std::adjacent_difference(from, from + count, &gap[at]);
+    gap[at] = kInfinity;
+    const auto is_faulty = [&, binned = lag > 0](Index j) {
+      return Index{!(gap[at + j] >= 0)} | Index{from[j] > latest} |
+             Index{binned && from[j] != std::floor(from[j])};
+    };
+    Index faults = 0;
+    for (Index j = 0; j < count; ++j) faults += is_faulty(j);
+    for (Index j = 0; faults > 0; ++j) {
+      if (is_faulty(j)) {
+        fail("times[", w.begin + j, "]=", from[j],
+             " must be in order and in its window; in discrete time, a whole number below end");
+      }
     }
   }
 

@@ -90,9 +90,10 @@ class Regression {
     Vector costs = cost(columns);
     if (background[apart] > 0) costs[1] -= background[apart] * cost[apart];
     if (!(costs[1] > 1e-6 * cost[1])) costs[1] = kInfinity;
-    const Vector none = Vector::Zero(x.size()), floor = 1e-9 * rows.col(0);
-    const double value = PoissonFit(some, weight, floor, costs, none).solve(x, 1e-3, 30).value;
-    return {x, some * x + floor, value};
+    constexpr double kFloor = 1e-9;
+    const PoissonRows events(some, weight, kFloor);
+    const double value = PoissonFit(events, costs, Vector::Zero(x.size())).solve(x, 1e-3, 30).value;
+    return {x, some * x + kFloor * some.col(0), value};
   }
 
   // Moves column j's part of the background to its own coefficient, which is x[k].

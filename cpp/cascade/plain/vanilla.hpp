@@ -3,74 +3,10 @@
 #pragma once
 
 #include "cascade/kernel_terms.hpp"
+#include "cascade/plain/source_recursion.hpp"
 #include "cascade/poisson_fit.hpp"
 
 namespace cohawkes {
-
-// R_u for every source u, at chosen events. The stream is cut into epochs, within which
-// exp(-w (t - t_n)) = growth_n / growth(t); so a pass needs one addition for each event, and no
-// exponentials. An epoch is so long that all but the last two can be forgotten.
-class SourceRecursion {
- public:
-  SourceRecursion(const Cascades& data, double decay)
-      : data_(data), decay_(decay), growth_(data.n_events() + kLanes), epoch_(data.n_events()) {
-    for (Index n = 0, first = 0; n < data.n_events(); ++n) {
-      if (data.gap[n] == kInfinity || decay * (data.time[n] - data.time[first]) > 100) first = n;
-      epoch_[n] = Cascades::Id(first);
-      growth_[n] = decay * (data.time[n] - data.time[first]);
-    }
-    std::fill(growth_.end() - kLanes, growth_.end(), 0.0);
-    for (Index n = 0; n < data.n_events(); n += kLanes) store(&growth_[n], exp(load(&growth_[n])));
-  }
-
-  void prefetch(Index n) const {
-    __builtin_prefetch(&growth_[n]), __builtin_prefetch(&epoch_[n]),
-        __builtin_prefetch(&data_.time[n]);
-  }
-
-  struct Cursor {
-    std::vector<double> sums;  // by source, padded to whole vectors
-    Index epoch = -1, absorbed = 0;
-  };
-
-  // Moves on to a later event; R just before it is then `sums` times the result.
-  double move_to(Cursor& at, Index n) const {
-    if (const Index epoch = epoch_[n]; epoch != at.epoch) {
-      const Index before = data_.gap[epoch] == kInfinity ? epoch : epoch_[epoch - 1];
-      if (before != at.epoch)
-        at.sums.assign(n_chunks(data_.n_sources(), kLanes) * kLanes, 0), at.absorbed = before;
-      absorb(at, epoch);
-      const double fade = std::exp(-decay_ * (data_.time[epoch] - data_.time[before]));
-      for (double& sum : at.sums) sum = sum * fade > 1e-100 ? sum * fade : 0;
-      at.epoch = epoch;
-    }
-    Index earlier = n;
-    while (earlier > at.absorbed && data_.gap[earlier] == 0) --earlier;
-    absorb(at, earlier);
-    return 1 / growth_[n];
-  }
-
-  // out is (events, sources).
-  void fill(double* out) const {
-    Cursor cursor;
-    for (Index n = 0; n < data_.n_events(); ++n) {
-      const double scale = move_to(cursor, n);
-      for (Index u = 0; u < data_.n_sources(); ++u) *out++ = scale * cursor.sums[u];
-    }
-  }
-
- private:
-  void absorb(Cursor& at, Index stop) const {
-    double* __restrict sums = at.sums.data();
-    for (Index j = at.absorbed; j < stop; ++j) sums[data_.source[j]] += growth_[j];
-    at.absorbed = stop;
-  }
-
-  const Cascades& data_;
-  double decay_;
-  Buffer<double> growth_;
-  Buffer<Cascades::Id> epoch_;
-};
 
 struct VanillaOptions {
   const double* allowed;  // (M, M), or null for every pair
@@ -102,9 +38,12 @@ class VanillaFit {
   void run(double* baseline, double* excitation, PoissonFit::Result* results) const {
     // Targets share a pass over the events while their rows fit in cache. A target's result does
     // not depend on its company, so the groups may depend on the number of threads.
-    // The room grows with large data, or the number of passes would.
-    const Index room = std::min<Index>(std::max<Index>(1'500'000, 3 * data_.n_events()),
-                                       data_.n_events() * (m_ + 2) / (2 * max_threads()));
+    // The room grows with large data, or the number of passes would. Narrow rows cost less to
+    // send to memory than more passes do.
+    const Index n = data_.n_events(), all = (n + 16 * m_) * (m_ + 2);
+    const Index most = m_ < 32 ? std::min<Index>(13 * n, 16'000'000) : 0;
+    const Index room =
+        std::min(std::max({Index{1'500'000}, 3 * n, most}), all / (2 * max_threads() - 1));
     std::vector<Group> groups;
     std::vector<Index> order(m_);
     std::iota(order.begin(), order.end(), 0);
@@ -125,11 +64,11 @@ class VanillaFit {
 
  private:
   // Column-major, with columns (weight, size, K_1, ..., K_M). The latest rows of K wait in
-  // `pending`, row-major, until they fill a vector of each column.
+  // `pending`, row-major, until they fill whole vectors of each column.
   struct Target {
     double* rows = nullptr;
     Vec* pending = nullptr;
-    Index stride = 0, count = 0, last = -2;
+    Index stride = 0, count = 0, n_pending = 0, last = -2;
   };
 
   struct Group {
@@ -156,9 +95,11 @@ class VanillaFit {
   // An odd number of cache lines, so that a row's entries do not evict each other.
   Index stride(Index v) const { return 8 * (n_chunks(data_.n_by_source[v], 8) | 1); }
 
+  Index most_pending() const { return kLanes * std::max<Index>(32 / row_vectors(), 1); }
+
   std::vector<Target> fill_rows(const Group& group, Buffer<Vec>& buffer) const {
     std::vector<Target> targets(m_);
-    const Index waiting = kLanes * row_vectors();
+    const Index width = row_vectors(), most = most_pending(), waiting = most * width;
     const auto vectors = [&](Index v) { return waiting + stride(v) / kLanes * (m_ + 2); };
     Index total = 0;
     for (const Index v : group.targets) total += vectors(v);
@@ -169,53 +110,61 @@ class VanillaFit {
       at += vectors(v);
     }
     std::vector<SourceRecursion::Cursor> cursors(recursions_.size());
+    Buffer<SourceRecursion::Request> requests(most * group.targets.size());
+    auto next = requests.begin();
+    SourceRecursion::Request last;
     for (Index j = 0, count = std::ssize(group.events); j < count; ++j) {
       const Index n = group.events[j], ahead = group.events[std::min(j + 24, count - 1)];
       for (const auto* column : {&data_.weight, &data_.size, &data_.gap})
         __builtin_prefetch(&(*column)[ahead]);
-      recursions_[0].prefetch(ahead);
-      add_row(targets[data_.source[n]], n, cursors);
-      if (j % 1024 == 0) poll_interrupt();
+      Target& target = targets[data_.source[n]];
+      const double weight = data_.weight[n];
+      if (weight == 0) continue;
+      if (std::exchange(target.last, n) == n - 1 && data_.gap[n] == 0) {
+        target.rows[target.count - 1] += weight;
+        continue;
+      }
+      target.rows[target.count] = weight, target.rows[target.stride + target.count] = data_.size[n];
+      ++target.count;
+      *next++ = last = recursions_[0].request(n, target.pending + target.n_pending++ * width, last);
+      if (target.n_pending < most) continue;
+      answer(cursors, {requests.begin(), std::exchange(next, requests.begin())});
+      flush(target);
+      if (target.count % (16 * most) == 0) poll_interrupt();
     }
-    for (const Index v : group.targets) {
-      if (targets[v].count % kLanes != 0) flush(targets[v]);
-    }
+    answer(cursors, {requests.begin(), next});
+    for (const Index v : group.targets) flush(targets[v]);
     return targets;
   }
 
-  void flush(const Target& target) const {
-    const Index width = row_vectors(), step = target.stride, m = m_;
-    const Vec* pending = target.pending;
-    double* to = target.rows + 2 * step + (target.count - 1) / kLanes * kLanes;
-    for (Index k = 0; k < width; ++k) {
-      Vec tile[kLanes];
-      for (int l = 0; l < kLanes; ++l) tile[l] = pending[l * width + k];
-      transpose(tile);
-      for (int l = 0; l < kLanes; ++l, to += step) {
-        if (k * kLanes + l < m) store(to, tile[l]);
-      }
+  void answer(std::vector<SourceRecursion::Cursor>& cursors,
+              std::span<const SourceRecursion::Request> requests) const {
+    recursions_[0].answer<false>(cursors[0], requests, heights_[0]);
+    for (std::size_t p = 1; p < cursors.size(); ++p)
+      recursions_[p].answer<true>(cursors[p], requests, heights_[p]);
+    if (data_.shut.empty()) return;
+    for (const auto [n, instant, row] : requests) {
+      for (Index u = 0; data_.shut[n] && u < m_; ++u)
+        row[u / kLanes][u % kLanes] *= u == data_.source[n];
     }
   }
 
-  void add_row(Target& target, Index n, std::vector<SourceRecursion::Cursor>& cursors) const {
-    if (data_.weight[n] == 0) return;
-    if (std::exchange(target.last, n) == n - 1 && data_.gap[n] == 0) {
-      target.rows[target.count - 1] += data_.weight[n];
-      return;
+  void flush(Target& target) const {
+    const Index width = row_vectors(), step = target.stride, m = m_;
+    const Index count = std::exchange(target.n_pending, 0);
+    const Vec* pending = target.pending;
+    double* first = target.rows + 2 * step + target.count - count;
+    for (Index k = 0; k < width; ++k) {
+      for (Index row = 0; row < count; row += kLanes) {
+        Vec tile[kLanes];
+        for (int l = 0; l < kLanes; ++l) tile[l] = pending[(row + l) * width + k];
+        transpose(tile);
+        double* to = first + k * kLanes * step + row;
+        for (int l = 0; l < kLanes; ++l, to += step) {
+          if (k * kLanes + l < m) store(to, tile[l]), __builtin_prefetch(to + count, 1);
+        }
+      }
     }
-    const Index width = row_vectors(), at = target.count++;
-    target.rows[at] = data_.weight[n], target.rows[target.stride + at] = data_.size[n];
-    Vec* __restrict row = target.pending + at % kLanes * width;
-    for (std::size_t p = 0; p < cursors.size(); ++p) {
-      const double scale = heights_[p] * recursions_[p].move_to(cursors[p], n);
-      const double* sums = cursors[p].sums.data();
-      for (Index k = 0; k < width; ++k)
-        row[k] = (p > 0 ? row[k] : Vec{}) + scale * load(sums + k * kLanes);
-    }
-    if (data_.gate(n) == 0) {
-      for (Index u = 0; u < m_; ++u) row[u / kLanes][u % kLanes] *= u == data_.source[n];
-    }
-    if (target.count % kLanes == 0) flush(target);
   }
 
   PoissonFit::Result solve(Index v, const Target& target, double* baseline,
@@ -236,8 +185,8 @@ class VanillaFit {
       }
       const Eigen::Map<Eigen::MatrixXd, 0, Eigen::OuterStride<>> rows(
           target.rows, target.count, m_ + 2, Eigen::OuterStride<>(target.stride));
-      const Vector offset = options_.least_baseline * rows.col(1);
-      result = PoissonFit(rows.rightCols(m_ + 1), rows.col(0), offset, cost, ridge)
+      const PoissonRows events(rows.rightCols(m_ + 1), rows.col(0), options_.least_baseline);
+      result = PoissonFit(events, cost, ridge)
                    .solve(x, options_.tolerance * data_.counts[v], options_.max_iter);
     }
     result.value -= options_.least_baseline * data_.exposure[v];

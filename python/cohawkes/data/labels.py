@@ -63,9 +63,12 @@ def encode(name: str, values: Column) -> tuple[Labels, Ints]:
     """The sorted distinct labels, and each row's position among them."""
     column = as_column(name, values)
     if _are_small(column):
+        present = np.zeros(int(column.max()) + 1, bool)
+        present[column[: 64 * len(present)]] = True
+        if present.all():  # they are codes already
+            return np.arange(len(present)), column.astype(np.int32)
         column = column.astype(np.intp, copy=False)
-        present = np.zeros(column.max() + 1, bool)
-        present[column] = True
+        present[column[64 * len(present) :]] = True
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1).take(column)
     if text := _encode_text(column):
         return text
