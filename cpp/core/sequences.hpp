@@ -48,20 +48,21 @@ inline void check_offsets(const char* name, std::span<const Index> offsets, Inde
   }
 }
 
+// Checks the sequences [from, to).
 inline void check_sorted(const char* name, std::span<const double> times,
-                         std::span<const Index> offsets) {
+                         std::span<const Index> offsets, Index from, Index to) {
   // One flat pass counts the falls; only those between two sequences are allowed.
-  const Index n = std::ssize(times);
-  Index faults = n > 0 && !(std::abs(times[0]) <= kLargest);
-  for (Index j = 1; j < n; ++j) {
+  const Index first = offsets[from], stop = offsets[to];
+  Index faults = first < stop && !(std::abs(times[first]) <= kLargest);
+  for (Index j = first + 1; j < stop; ++j) {
     faults += Index{times[j] < times[j - 1]} + Index{!(std::abs(times[j]) <= kLargest)};
   }
-  for (Index i = 1; i + 1 < std::ssize(offsets); ++i) {
+  for (Index i = from + 1; i < to; ++i) {
     const Index j = offsets[i];
-    if (j > offsets[i - 1] && j < n) faults -= times[j] < times[j - 1];
+    if (j > offsets[i - 1] && j < stop) faults -= times[j] < times[j - 1];
   }
   if (faults == 0) return;
-  for (Index i = 0; i + 1 < std::ssize(offsets); ++i) {
+  for (Index i = from; i < to; ++i) {
     for (Index j = offsets[i]; j < offsets[i + 1]; ++j) {
       if (!(std::abs(times[j]) <= kLargest)) {
         fail(name, "[", j, "]=", times[j], " is not a finite number below 1e100");
@@ -72,6 +73,11 @@ inline void check_sorted(const char* name, std::span<const double> times,
       }
     }
   }
+}
+
+inline void check_sorted(const char* name, std::span<const double> times,
+                         std::span<const Index> offsets) {
+  check_sorted(name, times, offsets, 0, std::ssize(offsets) - 1);
 }
 
 // The window of sequence i, which holds times [begin, stop). Events before start are history, and
@@ -99,10 +105,10 @@ inline void check_sorted(const char* name, std::span<const double> times,
 inline Sequences make_sequences(std::span<const double> times, std::span<const Index> offsets,
                                 PerSequence start, PerSequence end, PerSequence after_start) {
   check_offsets("offsets", offsets, std::ssize(times));
-  check_sorted("times", times, offsets);
   const Index n = std::ssize(offsets) - 1;
   double latest = -kInfinity;
   if (!end) {
+    check_sorted("times", times, offsets);
     for (Index i = 1; i <= n; ++i) {
       if (offsets[i] > 0) latest = std::max(latest, times[offsets[i] - 1]);
     }
@@ -110,9 +116,14 @@ inline Sequences make_sequences(std::span<const double> times, std::span<const I
   }
   Sequences result{times, {}};
   result.windows.resize(n);
-  for (Index i = 0; i < n; ++i) {
-    result.windows[i] = make_window(times, i, offsets[i], offsets[i + 1], start,
-                                    end ? end[i] : latest, after_start);
+  constexpr Index kBlock = 256;  // its times are still in the cache when its windows are made
+  for (Index from = 0; from < n; from += kBlock) {
+    const Index to = std::min(from + kBlock, n);
+    if (end) check_sorted("times", times, offsets, from, to);
+    for (Index i = from; i < to; ++i) {
+      result.windows[i] = make_window(times, i, offsets[i], offsets[i + 1], start,
+                                      end ? end[i] : latest, after_start);
+    }
   }
   return result;
 }

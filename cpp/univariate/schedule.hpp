@@ -11,34 +11,39 @@ struct Schedule {
   static constexpr Index kBlock = 2048;  // sorting within a block keeps its events in cache
 
   std::vector<Index> long_windows;  // longest first
-  std::vector<Index> order;         // the short windows
+  Buffer<Index> order;              // the short windows
   std::vector<Index> task_bounds;   // positions in order
 
   explicit Schedule(const Sequences& data) {
     constexpr Index kTaskCost = 4096, kWindowCost = 4;
     const auto length = [&](Index i) { return data.windows[i].n_scored(); };
     order.resize(data.size());
-    Index placed = 0;
+    Index placed = 0, bundled = 0, cost = kTaskCost;
     for (Index from = 0; from < data.size(); from += kBlock) {
-      const Index to = std::min(from + kBlock, data.size());
-      std::array<Index, kLongWindow + 2> next{};
-      for (Index i = from; i < to; ++i) ++next[std::min(length(i), kLongWindow + 1)];
-      for (Index n = kLongWindow; n >= 0; --n) placed += std::exchange(next[n], placed);
-      for (Index i = from; i < to; ++i) {
-        if (length(i) > kLongWindow) {
-          long_windows.push_back(i);
+      const Index count = std::min(kBlock, data.size() - from);
+      // Each window's length, and its rank among the block's windows of that length.
+      std::array<std::int16_t, kBlock> lengths, ranks;
+      std::array<Index, kLongWindow + 2> first{};
+      for (Index j = 0; j < count; ++j) {
+        const Index n = std::min(length(from + j), kLongWindow + 1);
+        lengths[j] = std::int16_t(n), ranks[j] = std::int16_t(first[n]++);
+      }
+      for (Index n = kLongWindow; n >= 0; --n) placed += std::exchange(first[n], placed);
+      for (Index j = 0; j < count; ++j) {
+        if (lengths[j] > kLongWindow) {
+          long_windows.push_back(from + j);
         } else {
-          order[next[length(i)]++] = i;
+          order[first[lengths[j]] + ranks[j]] = from + j;
         }
+      }
+      for (; bundled < placed; bundled += kLanes) {
+        if (cost >= kTaskCost) task_bounds.push_back(bundled), cost = 0;
+        cost += kLanes * (lengths[order[bundled] - from] + kWindowCost);
       }
     }
     order.resize(placed);
     std::stable_sort(long_windows.begin(), long_windows.end(),
                      [&](Index i, Index j) { return length(i) > length(j); });
-    for (Index at = 0, cost = kTaskCost; at < placed; at += kLanes) {
-      if (cost >= kTaskCost) task_bounds.push_back(at), cost = 0;
-      cost += kLanes * (length(order[at]) + kWindowCost);
-    }
     task_bounds.push_back(placed);
   }
 
