@@ -21,13 +21,15 @@ def climb(
     max_iter: int,
     on_step: Callable[[Floats, float], None],
 ) -> Optimum:
-    """Maximise within limits. The scaling is renewed after ever longer rounds."""
+    """Maximise within limits. The scaling is checked after ever longer rounds, and renewed if stale."""
     from scipy.optimize import Bounds, minimize
 
     lower, upper = limits
     x = np.clip(x, lower, upper)
     value, gradient = evaluate(x)
     history, round_length = [value], 12
+    # The remembered steps cost time for each variable.
+    memory = int(np.clip(200_000 / len(x), 10, 20))
 
     def gain_left() -> float:
         step = np.clip(x + gradient / scale**2, lower, upper) - x
@@ -42,17 +44,25 @@ def climb(
         return history[0] - found[0], -found[1] / scale
 
     def after_step(intermediate_result: Any) -> None:
+        nonlocal checked, round_length, fresh
         history.append(value)
         on_step(x, gain := gain_left())
         if gain <= tolerance / 2:
             raise StopIteration
+        if len(history) - checked >= round_length:
+            checked, round_length = len(history), min(4 * round_length, 200)
+            now = np.sqrt(curvature(x, gradient))
+            if np.abs(np.log2(now / scale)).max() > 1:
+                fresh = now
+                raise StopIteration
 
-    stalled = False
+    stalled, fresh = False, None
     while True:
-        scale, origin = np.sqrt(curvature(x, gradient)), x
+        scale = np.sqrt(curvature(x, gradient)) if fresh is None else fresh
+        origin, checked, fresh = x, len(history), None
         if gain_left() <= tolerance or len(history) > max_iter or stalled or value == -np.inf:
             return Optimum(x, value, gain_left(), history)
-        options = {"maxiter": min(round_length, max_iter + 1 - len(history)), "ftol": 0, "gtol": 0}
+        options = {"maxiter": max_iter + 1 - len(history), "maxcor": memory, "ftol": 0, "gtol": 0}
         bounds = Bounds((lower - x) * scale, (upper - x) * scale)
         with single_threaded_blas():
             minimize(
@@ -64,4 +74,4 @@ def climb(
                 callback=after_step,
                 options=options,
             )
-        stalled, round_length = x is origin, min(4 * round_length, 200)
+        stalled = x is origin
