@@ -247,10 +247,13 @@ def hard_cases(_: Path) -> Iterator[Row]:
 def default_cost(_: Path) -> Iterator[Row]:
     """On data from a plain model."""
     coarse = common.coarse_model(100).simulate(80_000, random_state=0)
+    links = 0.17 * (np.random.default_rng(0).random((100, 100)) < 0.03)
+    sparse = ch.Hawkes.from_params(np.full(100, 0.1), links, 1.5).simulate(10, 1000, random_state=0)
     for name, kind, events in (
         ("vanilla, 10 sources, one cascade", ch.Hawkes, common.cascades(10, 1e6)),
         ("vanilla, 10 sources, 2,000 cascades", ch.Hawkes, common.cascades(10, 1e5, 2000)),
         ("vanilla, 100 sources, one cascade", ch.Hawkes, common.cascades(100, 2e5)),
+        ("vanilla, 100 sources, 3% of pairs, 1,000 cascades", ch.Hawkes, sparse),
         ("coarse, 100 sources, one cascade", ch.CoarseHawkes, coarse),
     ):
         plain, (model, default) = (

@@ -182,6 +182,18 @@ def test_the_fit_and_the_scores_agree_and_slopes_match_differences(variant):
     assert objective.value_and_gradient(x)[1] == pytest.approx(slopes, rel=1e-4, abs=1e-3)
 
 
+@pytest.mark.parametrize("bins", [None, "same"])
+def test_a_long_cascade_has_the_same_value_and_slopes(bins):
+    model = make_model(None, bins, False, popular=False, profile=False)
+    events = simulate(model, None, bins, 1, end=4000)
+    objective, at = objective_of(model, events)
+    assert len(events.to_frame().drop_duplicates()) > 2500
+    assert objective.evaluate(at).log_likelihood == pytest.approx(model.log_likelihood(events))
+    x = objective.flatten(at)
+    slopes = oracles.differences(lambda y: objective.value_and_gradient(y)[0], x, 1e-6)
+    assert objective.value_and_gradient(x)[1] == pytest.approx(slopes, rel=1e-4, abs=1e-2)
+
+
 @pytest.mark.parametrize("popular", [False, True])
 @pytest.mark.parametrize(
     ("bins", "once"), [("later", False), ("same", False), ("later", True), ("same", True)]

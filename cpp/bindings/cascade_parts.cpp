@@ -48,8 +48,8 @@ struct GivenModel {
 };
 
 // One member of each record, as an array.
-template <class Record, class T>
-py::array column(const std::vector<Record>& records, T Record::* member) {
+template <class Record, class T, class Allocator>
+py::array column(const std::vector<Record, Allocator>& records, T Record::* member) {
   Output<T> out({std::ssize(records)});
   std::transform(records.begin(), records.end(), out.data, std::mem_fn(member));
   return out.array;

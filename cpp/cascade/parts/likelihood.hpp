@@ -124,7 +124,7 @@ class PartsLikelihood {
     for (int p = 0; p < n && e.reaches_own_bin(); ++p) {
       Excitation alone = e;
       for (int q = 0; q < n; ++q) alone.values[e.at.same_bin() + q] *= q == p;
-      std::vector<Occurrence> copies = stops.occurrences;
+      Buffer<Occurrence> copies = stops.occurrences;
       for (Occurrence& one : copies) one.excited = 0;
       const SameBin same_bin(alone, own_is_gated());
       for (Bin bin : stops.bins) {

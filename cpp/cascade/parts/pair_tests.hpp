@@ -37,18 +37,27 @@ class PairTests {
         options_(options),
         kernels_(likelihood.kernel_lanes(options.kernels)),
         offspring_(likelihood.offspring(options.kernels)),
-        left_(stops_.stops.size() * kernels_.size()),
+        n_scales_(options.kernels.at.n_scales),
+        sources_(stops_.stops.size()),
+        trail_(stops_.stops.size() * (1 + n_scales_)),
         cascades_(data_.n_sources()),
         surplus_(data_.n_sources()),
         bin_of_(stops_.occurrences.size()) {
+    std::vector<Vec> left(data_.n_sources() * kernels_.size());  // R after each source's last stop
     for (Index i = 0; i < std::ssize(data_.windows); ++i) {
       for (Index s = stops_.offsets[i].stop; s < stops_.offsets[i + 1].stop; ++s) {
         const Stop& stop = stops_.stops[s];
         if (auto& seen = cascades_[stop.source]; seen.empty() || seen.back() != i)
           seen.push_back(i);
+        double* trail = &trail_[s * (1 + n_scales_)];
+        sources_[s] = stop.source, *trail++ = stop.time;
+        const double gap =
+            stop.previous < 0 ? kInfinity : stop.time - stops_.stops[stop.previous].time;
         for (std::size_t b = 0; b < kernels_.size(); ++b) {
-          left_[s * kernels_.size() + b] =
-              mass(stop) + (stop.previous < 0 ? Vec{} : faded(stop.previous, b, stop.time));
+          Vec& level = left[stop.source * kernels_.size() + b];
+          level = mass(stop) + (gap < kInfinity ? level * exp(-kernels_[b].decay * gap) : Vec{});
+          const Vec rate = shares(stop.source, b) * kernels_[b].height * level;
+          for (int l = 0; l < kLanes && Index(b) * kLanes + l < n_scales_; ++l) *trail++ = rate[l];
           if (e.fertility.empty()) continue;
           const Vec share = released(kernels_[b], stop, data_.windows[i], data_.lag).first;
           surplus_[stop.source] += data_.window_weight[i] * (mass(stop) - stop.count) *
@@ -76,9 +85,17 @@ class PairTests {
  private:
   double mass(const Stop& stop) const { return stop.count * e_.fertility_at(stop.age_step); }
 
-  // R of a stop's source at a later time.
-  Vec faded(Index s, std::size_t b, double time) const {
-    return left_[s * kernels_.size() + b] * exp(-kernels_[b].decay * (time - stops_.stops[s].time));
+  // The rates that the sources of these stops give at a later time.
+  template <class F>
+  Vec rates_from(F stop, double time) const {
+    const double* trails[kLanes];
+    for (int l = 0; l < kLanes; ++l) trails[l] = &trail_[stop(l) * (1 + n_scales_)];
+    const Vec age = time - lanes([&](int l) { return trails[l][0]; });
+    Vec total{};
+    for (int p = 0; p < n_scales_; ++p)
+      total +=
+          lanes([&](int l) { return trails[l][1 + p]; }) * exp(-options_.kernels.decay(p) * age);
+    return (age <= memory_) & (total > 1e-100) ? total : Vec{};
   }
 
   Vec shares(Source u, std::size_t b) const {
@@ -129,11 +146,12 @@ class PairTests {
     column[v] = Regression::kFixed - 1;
     Index n_rows = 0;
     for (const Index i : cascades_[v]) {
-      for (const Stop& stop : stops_.of(i, stops_.stops, &Stops::Offsets::stop)) {
-        n_rows += stop.source == v && stop.occurrence >= 0;
-        if (column[stop.source] >= 0) continue;
-        column[stop.source] = Regression::kFixed - 1 + std::ssize(senders);
-        senders.push_back(stop.source);
+      for (Index s = stops_.offsets[i].stop; s < stops_.offsets[i + 1].stop; ++s) {
+        const Source u = sources_[s];
+        n_rows += u == v && stops_.stops[s].occurrence >= 0;
+        if (column[u] >= 0) continue;
+        column[u] = Regression::kFixed - 1 + std::ssize(senders);
+        senders.push_back(u);
       }
     }
     const Index n_columns = Regression::kFixed - 1 + std::ssize(senders);
@@ -197,23 +215,20 @@ class PairTests {
       const double weight = data_.window_weight[i];
       seen.clear();
       for (Index s = begin, absorbed = begin; s < end; ++s) {
+        if (sources_[s] != v) continue;
         const Stop& stop = stops_.stops[s];
-        if (stop.source != v) continue;
         if (stop.closing != 0) spare(i, stop, column, problem.cost);
         if (stop.occurrence < 0) continue;
-        for (; stops_.stops[absorbed].time < stop.time; ++absorbed) {
-          const Index j = column[stops_.stops[absorbed].source];
+        for (; trail_[absorbed * (1 + n_scales_)] < stop.time; ++absorbed) {
+          const Index j = column[sources_[absorbed]];
           if (std::exchange(latest[j], absorbed) < begin) seen.push_back(j);
         }
         const Occurrence& one = stops_.occurrences[stop.occurrence];
-        for (const Index j : seen) {
-          if (stop.time - stops_.stops[latest[j]].time > memory_) continue;
-          const Source u = stops_.stops[latest[j]].source;
-          Vec rate{};
-          for (std::size_t b = 0; b < kernels_.size(); ++b)
-            rate += shares(u, b) * kernels_[b].height * faded(latest[j], b, stop.time);
-          const double total = sum(rate) * (u == v ? 1 : one.gate);
-          problem.rows(row, j) = total > 1e-100 ? total : 0;
+        for (Index k = 0, last = std::ssize(seen) - 1; k <= last; k += kLanes) {
+          const Vec rates =
+              rates_from([&](int l) { return latest[seen[std::min(k + l, last)]]; }, stop.time);
+          for (int l = 0; l < kLanes && k + l <= last; ++l)
+            problem.rows(row, seen[k + l]) = rates[l] * (seen[k + l] == column[v] ? 1 : one.gate);
         }
         if (same_bin_) add_ties(stop.occurrence, column, problem.rows.row(row));
         problem.rows(row, 0) = baseline(one), problem.weight[row] = weight * one.count;
@@ -263,7 +278,11 @@ class PairTests {
   const PairOptions options_;
   std::vector<KernelLanes> kernels_;
   Offspring offspring_;
-  Buffer<Vec> left_;                          // R just after each stop
+  Index n_scales_;
+  // By stop, compact as every target reads them: its source; and its time, followed by the rate
+  // that its source gives on each time scale just after it.
+  Buffer<Source> sources_;
+  Buffer<double> trail_;
   std::vector<std::vector<Index>> cascades_;  // by source, those that it appears in
   std::vector<double> surplus_;               // by sender: the cost that the fertility adds
   double memory_ = 0;  // the age from which an event has no offspring to speak of

@@ -32,6 +32,31 @@ inline std::pair<Vec, Vec> released(const KernelLanes& kernel, const Stop& stop,
 
 inline void add(double* to, Vec x) { store(to, load(to) + x); }
 
+// Vectors of which only the first few lanes matter, stored without the others.
+class PackedVectors {
+ public:
+  void open(Index size, Index used) {
+    used_ = used, in_use_ = lanes([](int l) { return l; }) < double(used);
+    if (const Index room = size * used + kLanes; std::ssize(values_) < room)
+      values_ = Buffer<double>(room + room / 4);
+  }
+
+  Vec operator[](Index j) const { return in_use_ ? load(&values_[j * used_]) : Vec{}; }
+  // Spoils the next few entries, so they must be set in order.
+  Vec set(Index j, Vec x) { return store(&values_[j * used_], x), x; }
+  void prefetch(Index j, Index count) const {
+    for (Index at = j * used_; at < (j + count) * used_; at += 8)
+      __builtin_prefetch(&values_[at], 0, 2);
+  }
+  void clear(Index size) { std::fill_n(values_.begin(), size * used_ + kLanes, 0.0); }
+  void increase(Index j, Vec x) { add(&values_[j * used_], in_use_ ? x : Vec{}); }
+
+ private:
+  Buffer<double> values_;
+  Index used_ = kLanes;
+  Mask in_use_{};
+};
+
 class Scan {
  public:
   void open(Stops& stops, const Excitation& e, const Cascades& data, Index cascade) {
@@ -41,10 +66,12 @@ class Scan {
     links_ = stops.of(cascade, stops.links, &Stops::Offsets::link);
     closing_links_ = stops.of(cascade, stops.closing_links, &Stops::Offsets::closing_link);
     occurrences_ = stops.occurrences.data();
-    stride_ = kSent + e.at.rank;
-    grow(kept_, (e.at.width / kLanes) * std::ssize(stops_) * stride_);
-    grow(by_stop_, std::ssize(stops_));
-    grow(running_, 2 * e.at.rank);
+    stride_ = kSent + e.at.rank + 1;
+    // A short cascade stays in the cache as it is, and whole vectors are quicker to read back.
+    const Index used = stops_.size() > 2048 ? std::min<Index>(e.at.n_scales, kLanes) : kLanes;
+    kept_.open((e.at.width / kLanes) * std::ssize(stops_) * stride_, used);
+    by_stop_.open(std::ssize(stops_), used);
+    running_.resize(2 * e.at.rank);
   }
 
   // Calls visit(stop, x) on each stop.
@@ -57,28 +84,31 @@ class Scan {
     const Link *link = links_.data(), *last = link + links_.size();
     for (Index s = 0; s < std::ssize(stops_); ++s) {
       const Stop& stop = stops_[s];
-      Vec* here = kept(lane, s);
+      const Index here = first_kept(lane, s);
       if (s > 0 && stop.time > stops_[s - 1].time) {
-        here[kFade] = exp(-kernel.decay * (stop.time - stops_[s - 1].time));
+        const Vec kept =
+            kept_.set(here + kFade, exp(-kernel.decay * (stop.time - stops_[s - 1].time)));
         for (Index r = 0; r < rank; ++r)
-          sent[r] = (sent[r] + std::exchange(arrived[r], Vec{})) * here[kFade];
+          sent[r] = (sent[r] + std::exchange(arrived[r], Vec{})) * kept;
       }
+      Vec own{};
+      if (stop.previous >= 0) {
+        own = left(lane, stop.previous);
+        own *= kept_.set(here + kOwnFade, fade(kernel, stop.previous, stop.time));
+      }
+      kept_.set(here + kOwn, own);
       Vec cross{};
       for (Index r = 0; r < rank; ++r) {
-        cross += e.lanes_at(e.at.receiver(stop.source, r) + lane) * (here[kSent + r] = sent[r]);
+        cross +=
+            e.lanes_at(e.at.receiver(stop.source, r) + lane) * kept_.set(here + kSent + r, sent[r]);
         arrived[r] += mass(stop) * e.lanes_at(e.at.sender(stop.source, r) + lane);
       }
       for (; link != last && link->to == begin_ + s; ++link) {
         cross += e.lanes_at(e.at.pair(link->pair) + lane) * left(lane, link->from) *
                  fade(kernel, link->from, stop.time);
       }
-      here[kOwn] = Vec{};
-      if (stop.previous >= 0) {
-        here[kOwnFade] = fade(kernel, stop.previous, stop.time);
-        here[kOwn] = left(lane, stop.previous) * here[kOwnFade];
-      }
-      here[kRead] = gate(stop) * cross + e.lanes_at(e.at.own(stop.source) + lane) * here[kOwn];
-      visit(stop, here[kRead]);
+      const Vec read = gate(stop) * cross + e.lanes_at(e.at.own(stop.source) + lane) * own;
+      visit(stop, kept_.set(here + kSent + rank, read));
     }
   }
 
@@ -92,14 +122,21 @@ class Scan {
     const Index rank = e.at.rank, size = std::ssize(stops_);
     const auto power = [](auto x) { return kSquares ? x * x : x; };
     slopes += lane;
-    Vec *later = running_.data(), *arrived = later + rank, *by_own = by_stop_.data();
+    Vec *later = running_.data(), *arrived = later + rank;
+    PackedVectors& by_own = by_stop_;
     std::fill_n(later, 2 * rank, Vec{});
-    std::fill_n(by_own, size, Vec{});
+    by_own.clear(size);
     Vec by_decay{}, by_height{}, pending{};
     const Link *first = links_.data(), *link = first + links_.size();
     for (Index s = size - 1; s >= 0; --s) {
       const Stop& stop = stops_[s];
-      const Vec* here = kept(lane, s);
+      // Links jump back over some hundred stops, which the processor does not foresee.
+      if (const Index soon = s - 1024; soon >= 0) {
+        __builtin_prefetch(&stops_[soon], 0, 2), by_own.prefetch(soon, 1);
+        kept_.prefetch(first_kept(lane, soon), stride_);
+      }
+      const Index here = first_kept(lane, s);
+      const Vec own = kept_[here + kOwn], total = kept_[here + kSent + rank];
       double pull = 0;
       if (stop.occurrence >= 0) {
         pull = weight * power(occurrences_[stop.occurrence].by_excited);
@@ -107,21 +144,21 @@ class Scan {
       }
       Vec by_read = pull * power(kernel.height);
       if constexpr (!kSquares) by_read += weight * stop.closing * kernel.lift;
-      by_height += pull * power(here[kRead]), pending += stop.closing * here[kRead];
+      by_height += pull * power(total), pending += stop.closing * total;
       const Vec by_cross = by_read * gate(stop);
-      add(slopes + e.at.own(stop.source), by_read * power(here[kOwn]));
+      add(slopes + e.at.own(stop.source), by_read * power(own));
       for (; link != first && link[-1].to == begin_ + s; --link) {
         const auto [from, to, pair] = link[-1];
         const Vec faded = fade(kernel, from, stop.time), read = left(lane, from) * faded;
         add(slopes + e.at.pair(pair), by_cross * power(read));
         const Vec by_left = by_cross * e.lanes_at(e.at.pair(pair) + lane);
-        by_own[from - begin_] += by_left * faded;
+        by_own.increase(from - begin_, by_left * faded);
         by_decay -= by_left * read * (stop.time - stops_[from - begin_].time);
       }
       if (stop.previous >= 0) {
         const Vec by_here = by_own[s] + by_read * e.lanes_at(e.at.own(stop.source) + lane);
-        by_own[stop.previous - begin_] += by_here * here[kOwnFade];
-        by_decay -= by_here * here[kOwn] * (stop.time - stops_[stop.previous - begin_].time);
+        by_own.increase(stop.previous - begin_, by_here * kept_[here + kOwnFade]);
+        by_decay -= by_here * own * (stop.time - stops_[stop.previous - begin_].time);
       }
       if (!kSquares && !e.fertility.empty()) {
         Vec by_mass = by_own[s];
@@ -131,13 +168,13 @@ class Scan {
       }
       const double gap = s > 0 ? stop.time - stops_[s - 1].time : 0;
       for (Index r = 0; r < rank; ++r) {
-        add(slopes + e.at.receiver(stop.source, r), by_cross * power(here[kSent + r]));
+        add(slopes + e.at.receiver(stop.source, r), by_cross * power(kept_[here + kSent + r]));
         add(slopes + e.at.sender(stop.source, r), power(mass(stop)) * later[r]);
         arrived[r] += by_cross * power(e.lanes_at(e.at.receiver(stop.source, r) + lane));
         if (!(gap > 0)) continue;
         const Vec by_sent = later[r] + std::exchange(arrived[r], Vec{});
-        by_decay -= by_sent * here[kSent + r] * gap;
-        later[r] = by_sent * power(here[kFade]);
+        by_decay -= by_sent * kept_[here + kSent + r] * gap;
+        later[r] = by_sent * power(kept_[here + kFade]);
       }
     }
     if constexpr (kSquares) {
@@ -152,20 +189,21 @@ class Scan {
   }
 
  private:
-  enum Kept { kFade, kOwnFade, kOwn, kRead, kSent };
+  // What forward keeps of each stop: these, X for each rank, and last x.
+  enum Kept { kFade, kOwnFade, kOwn, kSent };
 
-  static void grow(Buffer<Vec>& buffer, Index size) {
-    if (std::ssize(buffer) < size) buffer = Buffer<Vec>(size + size / 4);
+  Index first_kept(Index lane, Index s) const {
+    return (lane / kLanes * std::ssize(stops_) + s) * stride_;
   }
-
-  Vec* kept(Index lane, Index s) { return &kept_[(lane / kLanes * stops_.size() + s) * stride_]; }
   // A stop's events as parents.
   double mass(const Stop& stop) const { return stop.count * e_->fertility_at(stop.age_step); }
   double gate(const Stop& stop) const {
     return stop.occurrence < 0 || stop.closing != 0 ? 1 : occurrences_[stop.occurrence].gate;
   }
   // R just after a stop, which is numbered among all cascades' stops.
-  Vec left(Index lane, Index s) { return kept(lane, s - begin_)[kOwn] + mass(stops_[s - begin_]); }
+  Vec left(Index lane, Index s) {
+    return kept_[first_kept(lane, s - begin_) + kOwn] + mass(stops_[s - begin_]);
+  }
   Vec fade(const KernelLanes& kernel, Index s, double time) const {
     return exp(-kernel.decay * (time - stops_[s - begin_].time));
   }
@@ -176,9 +214,9 @@ class Scan {
                      double* by_fertility) {
     const Excitation& e = *e_;
     const Index size = std::ssize(stops_);
-    Vec* beyond = by_stop_.data();
+    PackedVectors& beyond = by_stop_;
     for (Index s = 0; s < size; ++s)
-      beyond[s] = stops_[s].count > 0 ? kernel.lift * fade(kernel, begin_ + s, end_) : Vec{};
+      beyond.set(s, stops_[s].count > 0 ? kernel.lift * fade(kernel, begin_ + s, end_) : Vec{});
     Vec spared{}, unborn{}, unborn_moment{};
     const auto leave_out = [&](Index s, Vec offspring) {
       unborn += offspring * beyond[s];
@@ -234,7 +272,8 @@ class Scan {
   std::span<const Stop> stops_;
   std::span<const Link> links_, closing_links_;
   const Occurrence* occurrences_ = nullptr;
-  Buffer<Vec> kept_, by_stop_, running_;
+  PackedVectors kept_, by_stop_;
+  Buffer<Vec> running_;
 };
 
 }  // namespace cohawkes

@@ -38,14 +38,14 @@ class Stops {
   };
 
   const bool once;
-  std::vector<Stop> stops;
+  Buffer<Stop> stops;
   // To each stop, in order, from the last earlier events of each of its listed parents.
-  std::vector<Link> links;
+  Buffer<Link> links;
   // To each stop that closes, from all of its parents' events in the cascade.
-  std::vector<Link> closing_links;
-  std::vector<Occurrence> occurrences;
-  std::vector<Setting> settings;
-  std::vector<Bin> bins;         // in discrete time
+  Buffer<Link> closing_links;
+  Buffer<Occurrence> occurrences;
+  Buffer<Setting> settings;
+  Buffer<Bin> bins;              // in discrete time
   std::vector<Offsets> offsets;  // by cascade
 
   Stops(const Cascades& data, const Pairs& pairs, const ProfileSteps& steps, bool adopts_once)
@@ -73,11 +73,11 @@ class Stops {
 
   // One cascade's share of an array.
   template <class T>
-  std::span<T> of(Index i, std::vector<T>& all, Index Offsets::* member) const {
+  std::span<T> of(Index i, Buffer<T>& all, Index Offsets::* member) const {
     return {all.data() + offsets[i].*member, all.data() + offsets[i + 1].*member};
   }
   template <class T>
-  std::span<const T> of(Index i, const std::vector<T>& all, Index Offsets::* member) const {
+  std::span<const T> of(Index i, const Buffer<T>& all, Index Offsets::* member) const {
     return {all.data() + offsets[i].*member, all.data() + offsets[i + 1].*member};
   }
 
