@@ -97,6 +97,10 @@ def _labels(cells: Any, sep: str | None) -> Any:
             pc.match_substring_regex(signed_or_padded, r"^(0|-[1-9]\d*)$"), min_count=0
         ).as_py():
             return numbers.to_numpy()
+    # Ordinary names need none of what follows, which starts by hashing them all.
+    unusual = pc.or_(pc.match_substring(cells, "+"), pc.starts_with(cells, "'"))
+    if not pc.any(pc.or_(unusual, pc.invert(pc.string_is_ascii(cells)))).as_py():
+        return pd.array(cells, "string[pyarrow]")
     encoded = cells.dictionary_encode().combine_chunks()
     labels, rows = encoded.dictionary, encoded.indices.to_numpy()
     rounded = pc.match_substring_regex(labels, r"^\d([.,]\d{1,9})?E\+[1-9]\d$")

@@ -27,7 +27,8 @@ def climb(
     lower, upper = limits
     x = np.clip(x, lower, upper)
     value, gradient = evaluate(x)
-    history, round_length = [value], 12
+    history, round_length, checked = [value], 12, 0
+    fresh: Floats | None = None
     # The remembered steps cost time for each variable.
     memory = int(np.clip(200_000 / len(x), 10, 20))
 
@@ -56,7 +57,7 @@ def climb(
                 fresh = now
                 raise StopIteration
 
-    stalled, fresh = False, None
+    stalled = False
     while True:
         scale = np.sqrt(curvature(x, gradient)) if fresh is None else fresh
         origin, checked, fresh = x, len(history), None
