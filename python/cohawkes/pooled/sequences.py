@@ -29,6 +29,7 @@ from .fit import PooledFit, fit_pooled
 from .process import PooledParts, Univariate
 
 _ALONE = np.ones((1, 1))
+_GROWTH = 5
 
 
 def fit_sequences(
@@ -84,15 +85,19 @@ def fit_sequences(
                 n_plain,
             )
 
-    objective, tolerance = (
-        Objective.of(stream, None, penalty),
-        max(tol * stream.n_scored, LEAST_GAIN) * unit,
-    )
-    ascent = Ascent(objective.start(model), chosen.inverse * share)
-    history = [ascent.point.value]
-    while ascent.gain > tolerance and not ascent.stalled and len(history) <= max_iter:
-        ascent = ascent.step(objective.move)
-        history.append(ascent.point.value)
+    inverse, tolerance = chosen.inverse * share, max(tol * stream.n_scored, LEAST_GAIN) * unit
+    # Most steps are taken on ever larger samples, where they are cheap.
+    n_stages = max(int(np.log(stream.n_scored / SAMPLE) / np.log(_GROWTH)), 0)
+    for stage in range(n_stages, -1, -1):
+        batch = stream.sample(stream.n_scored / _GROWTH**stage)[1] if stage else stream
+        part = batch.scales.n_scored / stream.scales.n_scored
+        objective = Objective.of(batch, None, (penalty[0] * part, penalty[1] * part))
+        ascent = Ascent(objective.start(model), inverse / part)
+        history = [ascent.point.value]
+        while ascent.gain > tolerance and not ascent.stalled and len(history) <= max_iter:
+            ascent = ascent.step(objective.move)
+            history.append(ascent.point.value)
+        model, inverse = ascent.point.model, ascent.inverse * part
     point = ascent.point
     process = PooledParts(
         FittedParts.of(replace(point.model, odd_rate=stream.scales.rate), grid, stream)
