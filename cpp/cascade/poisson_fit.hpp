@@ -36,8 +36,9 @@ class PoissonFit {
       const Vector slope = pull() - cost_ - ridge_.cwiseProduct(x);
       const std::vector<Index> members = working_set(x, slope);
       const Set set(members);
-      // While the rates have hardly moved, the last Hessian is as good as a new one.
-      if (drift_ > 0.2 || !std::ranges::includes(known, members)) {
+      // While the rates have hardly moved, the last Hessian is as good as a new one. One from
+      // a share of the rows is cheap, and so is renewed sooner.
+      if (drift_ * double(thinning) > 0.2 || !std::ranges::includes(known, members)) {
         last = rows_.curvature(set, now_, thinning), known = members, drift_ = 0;
         last.diagonal() += ridge_(set);
       }

@@ -80,7 +80,7 @@ class PoissonRows {
       add_product(set, x, from, rate);
       Eigen::Map<Vector> reciprocal(&rates.reciprocal[from], count);
       reciprocal = rate.cwiseInverse();
-      add_pulls(set, from, weight_.segment(from, count).cwiseProduct(reciprocal), rates.pull);
+      add_pulls(set, from, reciprocal, rates.pull);
       if (old) rate.array() *= Eigen::Map<const Vector>(&old->reciprocal[from], count).array();
       const Index whole = count / kLanes * kLanes;
       LogSum product;
@@ -105,7 +105,7 @@ class PoissonRows {
     rates.pull(set).setZero();
     for_each_block(kRows, [&](Index from, Index count) {
       const Eigen::Map<const Vector> reciprocal(&rates.reciprocal[from], count);
-      add_pulls(set, from, weight_.segment(from, count).cwiseProduct(reciprocal), rates.pull);
+      add_pulls(set, from, reciprocal, rates.pull);
     });
   }
 
@@ -231,8 +231,9 @@ class PoissonRows {
     for (; k < std::ssize(set); ++k) total += term(k);
   }
 
-  // Adds the columns' products with `factors`, from row `from` on.
-  void add_pulls(Set set, Index from, const Block& factors, Vector& pulls) const {
+  // Adds the columns' weighted products with `factors`, from row `from` on.
+  void add_pulls(Set set, Index from, Block factors, Vector& pulls) const {
+    if (!unweighted_) factors.array() *= weight_.segment(from, factors.size()).array();
     const Index size = std::ssize(set), whole = factors.size() / kLanes * kLanes;
     const Index ahead = std::min(kRows, columns_.rows() - from - whole);  // the next block
     for (Index k = 0; k < size; k += kLanes) {

@@ -82,8 +82,9 @@ void sort_by_time(std::span<const Item> items, double start, double end, TimeOf 
   const auto bucket = [&](const Item& item) { return Index((time(item) - start) * scale); };
   Buffer<std::uint32_t> next(n + 1, 0);
   for (const Item& item : items) ++next[bucket(item) + 1];
-  const bool crowded = *std::max_element(next.begin(), next.end()) > 64;
-  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::uint32_t total = 0, most = 0;
+  for (std::uint32_t& count : next) most = std::max(most, count), count = total += count;
+  const bool crowded = most > 64;
   for (const Item& item : items) sorted[next[bucket(item)]++] = item;
   for (Index b = 0, from = 0; crowded && b < n; from = next[b++]) {
     if (next[b] - from > 64) std::sort(sorted + from, sorted + next[b]);

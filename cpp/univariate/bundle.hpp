@@ -112,12 +112,15 @@ class Bundle {
   void pack() {
     steps_ = 0;
     plain_history_ = !spread_;
-    for (const Window& w : windows_) {
-      steps_ = std::max(steps_, w.n_scored());
-      plain_history_ &= w.begin == w.first || times_[w.begin] == w.start;
+    Index n_history = 0;
+    for (const Window& w : windows_)
+      steps_ = std::max(steps_, w.n_scored()), n_history += w.first - w.begin;
+    count_ = lanes([&](int l) { return windows_[l].n_scored(); }), history_ = Vec{};
+    if (n_history > 0) {
+      history_ = lanes([&](int l) { return windows_[l].first - windows_[l].begin; });
+      for (const Window& w : windows_)
+        plain_history_ &= w.begin == w.first || times_[w.begin] == w.start;
     }
-    count_ = lanes([&](int l) { return windows_[l].n_scored(); });
-    history_ = lanes([&](int l) { return windows_[l].first - windows_[l].begin; });
     const Vec start = lanes([&](int l) { return windows_[l].start; });
     const Vec end = lanes([&](int l) { return windows_[l].end; });
     const Index needed = steps_ * (S::kFreeDecay ? 1 : 1 + shape_.scales()) + kLanes;

@@ -68,7 +68,7 @@ class VanillaFit {
   struct Target {
     double* rows = nullptr;
     Vec* pending = nullptr;
-    Index stride = 0, count = 0, n_pending = 0, last = -2;
+    Index stride = 0, count = 0;
   };
 
   struct Group {
@@ -95,7 +95,9 @@ class VanillaFit {
   // An odd number of cache lines, so that a row's entries do not evict each other.
   Index stride(Index v) const { return 8 * (n_chunks(data_.n_by_source[v], 8) | 1); }
 
-  Index most_pending() const { return kLanes * std::max<Index>(32 / row_vectors(), 1); }
+  Index most_pending() const {
+    return kLanes * Index(std::bit_floor(std::max<std::size_t>(32 / row_vectors(), 1)));
+  }
 
   std::vector<Target> fill_rows(const Group& group, Buffer<Vec>& buffer) const {
     std::vector<Target> targets(m_);
@@ -113,27 +115,30 @@ class VanillaFit {
     Buffer<SourceRecursion::Request> requests(most * group.targets.size());
     auto next = requests.begin();
     SourceRecursion::Request last;
+    const double *weights = data_.weight.data(), *sizes = data_.size.data(),
+                 *gaps = data_.gap.data();
     for (Index j = 0, count = std::ssize(group.events); j < count; ++j) {
-      const Index n = group.events[j], ahead = group.events[std::min(j + 24, count - 1)];
-      for (const auto* column : {&data_.weight, &data_.size, &data_.gap})
-        __builtin_prefetch(&(*column)[ahead]);
+      const Index n = group.events[j], ahead = group.events[std::min(j + 64, count - 1)];
+      for (const double* column : {weights, sizes, gaps}) __builtin_prefetch(column + ahead);
       Target& target = targets[data_.source[n]];
-      const double weight = data_.weight[n];
-      if (weight == 0) continue;
-      if (std::exchange(target.last, n) == n - 1 && data_.gap[n] == 0) {
-        target.rows[target.count - 1] += weight;
+      const Index at = target.count, waits = at & (most - 1);
+      if (weights[n] == 0) continue;
+      if (gaps[n] == 0 && last.event == n - 1 && at > 0 && data_.source[n - 1] == data_.source[n]) {
+        target.rows[at - 1] += weights[n], last.event = Cascades::Id(n);
         continue;
       }
-      target.rows[target.count] = weight, target.rows[target.stride + target.count] = data_.size[n];
-      ++target.count;
-      *next++ = last = recursions_[0].request(n, target.pending + target.n_pending++ * width, last);
-      if (target.n_pending < most) continue;
+      target.rows[at] = weights[n], target.rows[target.stride + at] = sizes[n];
+      __builtin_prefetch(target.rows + at + 32, 1),
+          __builtin_prefetch(target.rows + target.stride + at + 32, 1);
+      target.count = at + 1;
+      *next++ = last = recursions_[0].request(n, target.pending + waits * width, last);
+      if (waits + 1 < most) continue;
       answer(cursors, {requests.begin(), std::exchange(next, requests.begin())});
-      flush(target);
+      flush(target, most);
       if (target.count % (16 * most) == 0) poll_interrupt();
     }
     answer(cursors, {requests.begin(), next});
-    for (const Index v : group.targets) flush(targets[v]);
+    for (const Index v : group.targets) flush(targets[v], targets[v].count % most);
     return targets;
   }
 
@@ -149,9 +154,9 @@ class VanillaFit {
     }
   }
 
-  void flush(Target& target) const {
+  // Moves the last `count` rows to their columns.
+  void flush(const Target& target, Index count) const {
     const Index width = row_vectors(), step = target.stride, m = m_;
-    const Index count = std::exchange(target.n_pending, 0);
     const Vec* pending = target.pending;
     double* first = target.rows + 2 * step + target.count - count;
     for (Index k = 0; k < width; ++k) {
