@@ -175,7 +175,6 @@ def test_first_simulated_waits_follow_the_hazard(horizon, hourly):
         received=backend.Sequences(np.array([7.8]), start=0, end=8),
         mail=backend.SequencePredictor(backend.Intensity([[0.7, 0]], [[[0.1, 2, 0]]]), empty),
     )
-    # Both draw the same 64 paths of mail.
     drawing, waits = backend.Drawing(64_000, 0, 10**7), np.linspace(0, horizon, 9)[1:]
     times, offsets = found.simulate(horizon, drawing)
     first = times[offsets[:-1][np.diff(offsets) > 0]] - 8

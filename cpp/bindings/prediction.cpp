@@ -141,10 +141,11 @@ struct HeldDrawing {
   Input<Index> streams;
   Drawing view;
 
-  HeldDrawing(Index n_paths, std::uint64_t seed, Index max_events, Arg streams_in, double effort)
+  HeldDrawing(Index n_paths, std::uint64_t seed, Index max_events, Arg streams_in, double effort,
+              double precision)
       : streams(streams_in.is_none() ? Input<Index>()
                                      : Input<Index>("streams", streams_in, {kAny})),
-        view{seed, streams.data(), n_paths, max_events, effort} {
+        view{seed, streams.data(), n_paths, max_events, effort, precision} {
     check_simulation(1, n_paths, max_events);
   }
 
@@ -291,8 +292,8 @@ void bind_prediction(py::module_& module) {
           "memory_size", [](const HeldIntensity& self) { return State::memory_size(self.view); });
   py::class_<HeldDrawing>(module, "Drawing", py::module_local(),
                           "How many paths to draw, and from which random numbers.")
-      .def(py::init<Index, std::uint64_t, Index, Arg, double>(), "n_paths"_a, "seed"_a,
-           "max_events"_a, "streams"_a = none, "effort"_a = kInfinity);
+      .def(py::init<Index, std::uint64_t, Index, Arg, double, double>(), "n_paths"_a, "seed"_a,
+           "max_events"_a, "streams"_a = none, "effort"_a = kInfinity, "precision"_a = 0.0);
   PredictorClass predictor(module, "SequencePredictor", py::module_local(),
                            "What an intensity says about sequences and their futures.");
   predictor

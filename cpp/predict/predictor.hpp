@@ -17,6 +17,8 @@ struct Drawing {
   // Counts by sequence stop early, though not below kFewestPaths, once a path's and each of its
   // events' units of work add up to this. A busy subject needs fewer paths for the same precision.
   double effort = kInfinity;
+  // An outlook stops drawing received events once its chances have this standard error.
+  double precision = 0;
 
   static constexpr Index kFewestPaths = 100;
 
@@ -71,39 +73,67 @@ class Predictor {
   }
 
   // At sorted waits from each window's end, `waits` being a table by sequence and column. With
-  // drawing.n_paths above 0, the mean over that many paths of received events.
+  // drawing.n_paths above 0, the mean over at most that many paths of received events.
   void outlook(Field waits, Index n_waits, const Drawing& drawing, double* hazard,
                double* rate) const {
-    parallel_ranges(size(), chunk(1 + drawing.n_paths), [&](Index from, Index to) {
-      State state(filter_, streams_), ahead(filter_, streams_);
-      Mailbox mailbox(mail_, drawing);
-      std::vector<double> quiet(n_waits), density(n_waits);
-      for (Index i = from; i < to; ++i) {
-        state.open_at_end(i);
-        state.mark();
-        const double end = state.window().end;
-        double *hazards = hazard + i * n_waits, *rates = rate + i * n_waits;
-        const Index n_paths = mailbox.fill(i, waits(i, 0, n_waits - 1));
-        for (Index g = 0; g < n_waits; ++g) quiet[g] = density[g] = 0;
-        for (Index path = 0; path < std::max<Index>(n_paths, 1); ++path) {
-          State& walker = n_paths ? (ahead.become(state), ahead) : state;
-          auto received = mailbox.path(path);
-          for (Index g = 0; g < n_waits; ++g) {
-            const double wait = waits(i, 0, g);
-            for (; !received.empty() && received[0] < wait; received = received.subspan(1))
-              walker.receive(end + received[0]);
-            walker.advance_before(end + wait);
-            const Outlook seen = walker.look(end + wait);
-            hazards[g] = seen.hazard, rates[g] = seen.rate;
-            const double chance = n_paths ? std::exp(-seen.hazard) / double(n_paths) : 0;
-            quiet[g] += chance, density[g] += chance * seen.rate;
+    parallel_ranges(
+        size(), chunk(1 + std::min<Index>(drawing.n_paths, 16)), [&](Index from, Index to) {
+          State state(filter_, streams_), ahead(filter_, streams_);
+          Mailbox mailbox(mail_, drawing);
+          // By wait: the chance of quiet without mail. Then, summed over the paths with mail, that
+          // chance, the square of its fall, and the density of an event.
+          struct Sums {
+            double lone_quiet, quiet, squares, density;
+          };
+          std::vector<Sums> sums(n_waits);
+          for (Index i = from; i < to; ++i) {
+            state.open_at_end(i);
+            state.mark();
+            const double end = state.window().end;
+            double *hazards = hazard + i * n_waits, *rates = rate + i * n_waits;
+            const auto follow = [&](State& walker, std::span<const double> received, auto note) {
+              for (Index g = 0; g < n_waits; ++g) {
+                const double wait = waits(i, 0, g);
+                for (; !received.empty() && received[0] < wait; received = received.subspan(1))
+                  walker.receive(end + received[0]);
+                walker.advance_before(end + wait);
+                note(g, walker.look(end + wait));
+              }
+            };
+            const bool mailed = mailbox.open(i, waits(i, 0, n_waits - 1));
+            follow(mailed ? (ahead.become(state), ahead) : state, {},
+                   [&](Index g, const Outlook& seen) {
+                     hazards[g] = seen.hazard, rates[g] = seen.rate;
+                     if (mailed) sums[g] = {std::exp(-seen.hazard), 0, 0, 0};
+                   });
+            if (!mailed) continue;
+            Random random = drawing.random(i, -3);
+            double n = 0, n_empty = 0, variance = 0;
+            // A few paths can all miss mail that would matter, so empty ones count for less at
+            // first.
+            while (
+                n < double(drawing.n_paths) &&
+                (n - 0.8 * n_empty < 12 || variance >= n * drawing.precision * drawing.precision)) {
+              const auto received = mailbox.draw(random);
+              n += 1, n_empty += received.empty();
+              if (received.empty()) continue;
+              ahead.become(state), variance = 0;
+              follow(ahead, received, [&](Index g, const Outlook& seen) {
+                const double quiet = std::exp(-seen.hazard), lost = sums[g].lone_quiet - quiet;
+                sums[g].quiet += quiet, sums[g].squares += lost * lost;
+                sums[g].density += quiet * seen.rate;
+                const double mean = (sums[g].lone_quiet * (n - n_empty) - sums[g].quiet) / n;
+                variance = std::max(variance, sums[g].squares / n - mean * mean);
+              });
+            }
+            for (Index g = 0; g < n_waits; ++g) {
+              const double lone = n_empty * sums[g].lone_quiet, quiet = lone + sums[g].quiet;
+              if (!(quiet > 0)) continue;
+              hazards[g] = -std::log(quiet / n),
+              rates[g] = (lone * rates[g] + sums[g].density) / quiet;
+            }
           }
-        }
-        for (Index g = 0; g < n_waits; ++g) {
-          if (quiet[g] > 0) hazards[g] = -std::log(quiet[g]), rates[g] = density[g] / quiet[g];
-        }
-      }
-    });
+        });
   }
 
   // Quantiles of the wait from each window's end, if nothing more is received.
@@ -249,43 +279,51 @@ class Predictor {
         const Index i = group / drawing.n_paths, path = group % drawing.n_paths;
         if (group == from || path == 0) futures.prepare(i, horizon[i]);
         Random random = drawing.random(i, path);
-        paths.add(group, futures.draw(random, random.uniform(), path), horizon[i], std::identity());
+        paths.add(group, futures.draw(random, random.uniform(), 0), horizon[i], std::identity());
       }
     });
   }
 
  private:
-  // Some sorted paths of the events that a sequence will receive.
+  // Draws the events that a sequence will receive.
   class Mailbox {
    public:
     Mailbox(const Predictor* mail, const Drawing& drawing) : drawing_(drawing) {
-      if (!mail || !drawing.n_paths) return;
-      simulator_.emplace(state_.emplace(mail->filter_, mail->streams_), drawing.max_events);
-      paths_.resize(std::min<Index>(drawing.n_paths, 64));
+      if (mail && drawing.n_paths)
+        simulator_.emplace(state_.emplace(mail->filter_, mail->streams_), drawing.max_events);
     }
 
-    Index fill(Index i, double horizon) {
-      if (!state_) return 0;
+    // False if there is no mail to draw.
+    bool open(Index i, double horizon) {
+      if (!state_) return false;
       Random random = drawing_.random(i, -2);
       state_->open_at_end(i);
       simulator_->prepare(random, horizon);
-      for (auto& waits : paths_) {
-        const auto drawn = simulator_->draw(random, random.uniform(), {});
-        waits.assign(drawn.begin(), drawn.end());
-        std::sort(waits.begin(), waits.end());
-      }
-      return std::ssize(paths_);
+      return true;
     }
 
-    std::span<const double> path(Index j) const {
-      return paths_.empty() ? std::span<const double>() : paths_[j % paths_.size()];
+    // Sorted waits, which last until the slot is drawn again.
+    std::span<const double> draw(Random& random, Index slot = 0) {
+      const auto drawn = simulator_->draw(random, random.uniform(), {});
+      paths_[slot].assign(drawn.begin(), drawn.end());
+      std::sort(paths_[slot].begin(), paths_[slot].end());
+      return paths_[slot];
+    }
+
+    // For paths in order. Where effort is limited, later ones take the mail of earlier ones.
+    std::span<const double> for_path(Random& random, Index path) {
+      if (!state_) return {};
+      const bool known = path >= kSlots && drawing_.effort < kInfinity;
+      return known ? std::span<const double>(paths_[path % kSlots]) : draw(random, path % kSlots);
     }
 
    private:
+    static constexpr Index kSlots = 64;
+
     const Drawing& drawing_;
     std::optional<State> state_;
     std::optional<Simulator> simulator_;
-    std::vector<std::vector<double>> paths_;
+    std::array<std::vector<double>, kSlots> paths_;
   };
 
   // The paths that follow one sequence after another.
@@ -305,12 +343,12 @@ class Predictor {
       Random random = drawing.random(i, -1);
       state.open_at_end(i);
       simulator.prepare(random, horizon);
-      mailbox.fill(i, horizon);
+      mailbox.open(i, horizon);
       return random;
     }
 
     std::span<const double> draw(Random& random, double share, Index path) {
-      const auto waits = simulator.draw(random, share, mailbox.path(path));
+      const auto waits = simulator.draw(random, share, mailbox.for_path(random, path));
       if (waits.size() > 1000) poll_interrupt();
       return waits;
     }

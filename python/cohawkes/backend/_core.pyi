@@ -124,6 +124,7 @@ class Drawing:
         max_events: int,
         streams: ArrayLike | None = None,
         effort: float = ...,
+        precision: float = 0.0,
     ) -> None: ...
 
 class SequencePredictor:

@@ -157,7 +157,8 @@ class Model(Scorer[P]):
         Returns
         -------
         Series
-            By sequence.
+            By sequence. With the part `inbox` it is a mean over simulated messages, with a
+            standard error of up to about 0.015.
         """
         process, own, ratio = self._prepare_ahead(events, exposure)
         chance = process.event_probability(own, self._horizon(events, own, horizon, ratio))

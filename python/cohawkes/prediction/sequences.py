@@ -18,6 +18,8 @@ Predictor = backend.SequencePredictor
 # By default: the most paths for a sequence; and the work, in the units of `backend.Drawing`, that a
 # forecast spreads over its sequences, and that each gets at least.
 _PATHS, _EFFORT, _LEAST_EFFORT = 1000, 2e6, 600
+# The standard error of a chance that depends on drawn mail.
+_PRECISION = 0.015
 
 
 class SequenceProcess(Process):
@@ -76,9 +78,9 @@ class SequenceProcess(Process):
     def summarise(self, events: Events) -> Floats:
         return self._map(events, 0.0, lambda _, one: (one.remember(),))[0]
 
-    def _hazards(self, events: Events, waits: Floats) -> Floats:
-        """(N, waits); received events, if they matter, are averaged over a few paths."""
-        draw = _drawings(events, 16, 0, backend.MAX_EVENTS)
+    def _hazards(self, events: Events, waits: Floats, n_paths: int = _PATHS) -> Floats:
+        """(N, waits); received events, if they matter, are averaged over at most so many paths."""
+        draw = _drawings(events, n_paths, 0, backend.MAX_EVENTS)
         return self._map(
             events, waits[-1], lambda rows, one: one.outlook(waits[None], draw(rows))[:1]
         )[0]
@@ -143,7 +145,9 @@ def _drawings(
     streams = (
         labels if labels.dtype.kind == "i" else hash_array(labels, categorize=False).view(np.int64)
     )
-    return lambda rows: backend.Drawing(n_paths, seed, max_events, streams[rows], effort)
+    return lambda rows: backend.Drawing(
+        n_paths, seed, max_events, streams[rows], effort, _PRECISION
+    )
 
 
 def _joined(blocks: Any) -> Any:

@@ -176,7 +176,7 @@ class PartsProcess(FilteredProcess):
                 5 * self.fitted.window, edge - events.end.max() - self.tick()
             )
             hazards, target = (
-                np.c_[np.zeros(events.n_sequences), self._hazards(events, grid)],
+                np.c_[np.zeros(events.n_sequences), self._hazards(events, grid, n_paths=32)],
                 -np.log1p(-levels),
             )
             waits = np.array(
