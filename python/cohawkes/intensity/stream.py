@@ -107,17 +107,31 @@ class Stream:
         content += 1e-6 * mark * self.scales.longest_window
         order = np.argsort(content)[np.random.default_rng(0).permutation(len(own))]
         order = order if self.suspects is None else order[~self.suspects[order]]
+        if self.weights is not None:  # priority sampling: heavy sequences come early
+            priority = self.weights[order] * len(order) / np.arange(1, len(order) + 1)
+            order, priority = order[ranks := np.argsort(-priority, kind="stable")], priority[ranks]
         # A long sequence gives only its beginning, unless a calendar's later days must be seen.
         longest = int(lengths.max() if self.calendar else size / min(len(order), 8))
         cost = np.minimum(lengths, longest) * (1 + (self.received is not None) / 2)
         index = order[: 1 + np.searchsorted(np.cumsum(cost[order]), size)]
         sample = self.take(index)
+        if sample.weights is not None and len(index) < len(order):
+            # Each light sequence also stands for those like it that were left out.
+            sample = replace(sample, weights=np.maximum(sample.weights, priority[len(index)]))
         cut = sample.own.first + longest
         at = np.where(cut < sample.own.stop, own.times.take(cut, mode="clip"), np.inf)
         return index, replace(
             sample,
             own=sample.own.split(at)[0],
             received=sample.received and sample.received.split(at)[0],
+        )
+
+    def typical_weight(self) -> float:
+        """Over it, the weights count the events that the stream is worth."""
+        if self.weights is None:
+            return 1.0
+        return float(
+            np.average(self.weights, weights=self.weights * (self.own.stop - self.own.first))
         )
 
     def as_mail(self) -> Stream:

@@ -57,14 +57,15 @@ def fit_sequences(
         return _as_plain(fit_plain(events.packed, weights=weights), penalty, tol, n_plain)
 
     grid = choose_grid(events, named)
-    stream = Stream.of(events, grid, weights=weights).with_suspects()
+    stream = Stream.of(events, grid, weights=weights)
+    stream = (stream if weights is None else stream.take(np.flatnonzero(weights))).with_suspects()
     usual = stream if stream.suspects is None else stream.take(np.flatnonzero(~stream.suspects))
     plain = fit_plain(usual.own, weights=usual.weights)
     sample = stream.sample(SAMPLE / 2)[1]
     # Parts are chosen by the number of events, whatever the weights' scale.
-    unit = sample.scales.n_scored / sample.n_scored
-    sample = sample if sample.weights is None else replace(sample, weights=sample.weights / unit)
-    share = sample.n_scored / stream.scales.n_scored
+    if sample.weights is not None:
+        sample = replace(sample, weights=sample.weights / sample.typical_weight())
+    share, unit = sample.scales.n_scored / stream.scales.n_scored, stream.typical_weight()
     selection = Selection(
         Objective.of(sample, None, (penalty[0] * share, penalty[1] * share)), sample, named
     )
@@ -79,7 +80,7 @@ def fit_sequences(
         # A plain fit may find a kernel far slower than the windows, with any excitation.
         if bare and (fixed is not None or plain.decay.min() * stream.scales.longest_window > 0.5):
             return _as_plain(
-                plain if usual is stream else fit_plain(stream.own, weights=weights),
+                plain if usual is stream else fit_plain(stream.own, weights=stream.weights),
                 penalty,
                 tol,
                 n_plain,
@@ -94,7 +95,8 @@ def fit_sequences(
         objective = Objective.of(batch, None, (penalty[0] * part, penalty[1] * part))
         ascent = Ascent(objective.start(model), inverse / part)
         history = [ascent.point.value]
-        while ascent.gain > tolerance and not ascent.stalled and len(history) <= max_iter:
+        least = tolerance * batch.typical_weight() / unit
+        while ascent.gain > least and not ascent.stalled and len(history) <= max_iter:
             ascent = ascent.step(objective.move)
             history.append(ascent.point.value)
         model, inverse = ascent.point.model, ascent.inverse * part
