@@ -349,6 +349,38 @@ def test_no_kernel_is_far_slower_than_the_windows():
     assert ch.Hawkes().fit(events).decay_ >= 0.05 > ch.Hawkes(parts=()).fit(events).decay_
 
 
+@pytest.mark.parametrize("light", [0, 1e-7])
+@pytest.mark.parametrize("n_heavy", [1, 150])
+def test_parts_are_chosen_on_the_sequences_that_have_weight(n_heavy, light):
+    """They are too few to be in an even sample, and unlike the others they come and go."""
+    rng = np.random.default_rng(0)
+    many = ch.Hawkes.from_params(0.5, 0.3, 2).simulate(28, 10_000, random_state=0).to_frame()
+    time, subject = rng.exponential(4, 40 * n_heavy) % 28, np.arange(40 * n_heavy) % n_heavy
+    events = ch.Events(np.r_[time, many.time], np.r_[subject - n_heavy, many.sequence], end=28)
+    heavy = events.select(events.sequences[events.sequences < 0])
+    weighted = ch.Hawkes().fit(events, weights=np.where(events.sequences < 0, 1, light))
+    assert weighted.score(heavy) == pytest.approx(ch.Hawkes().fit(heavy).score(heavy), abs=0.02)
+
+
+def test_the_chance_of_an_event_allows_for_mail_as_the_simulation_does():
+    events = make("inbox")
+    model, horizon = ch.Hawkes().fit(events), (events.end - events.start).max() / 30
+    paths = model.simulate_future(events, horizon, n_paths=2000, random_state=0)
+    active = paths.groupby("sequence")["path"].nunique().reindex(events.sequences, fill_value=0)
+    error = model.event_probability(events, horizon) - active / 2000
+    assert abs(error.mean()) < 0.005 and error.std() < 0.022
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_fall_with_age_does_not_pass_for_excitation(seed):
+    """Without `age`, nearly critical excitation explains it and leaves no baseline to age."""
+    rng = np.random.default_rng(seed)
+    subject = np.repeat(np.arange(30), rng.poisson(300, 30))
+    time = rng.exponential(4, len(subject))
+    model = ch.Harmless().fit(ch.Events(time[time < 28], subject[time < 28], end=28))
+    assert "age" in model.parts_ and np.max(model.excitation_) < 0.1
+
+
 def test_the_scale_of_the_weights_chooses_no_part():
     events = make("dropout")
     fits = [ch.Hawkes().fit(events, weights=np.full(events.n_sequences, w)) for w in (0.01, 100)]

@@ -12,7 +12,9 @@ from ..part import Arguments, Intensity, Part, Slopes, by_identity, identity_pre
 from ..stream import Stream
 from .baseline import Baseline
 
-_FIRST_HEIGHT = 0.1
+# A new term starts at this share of the baseline or of the whole rate, whichever is more: where
+# excitation has taken the baseline's place, the first alone would not show in a score test.
+_OF_BASELINE, _OF_RATE = 0.1, 0.02
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,11 @@ class Age(Part):
                 float(np.quantile(stream.gaps, 0.25)),
             )
         )
-        found = []
+        baseline = model[Baseline].values()[:, 0].mean()
+        found, height = [], max(_OF_BASELINE, _OF_RATE * stream.scales.rate / baseline)
         for decay in np.array([3, 20, 200] if old.logs.shape[1] < 2 else []) / old.window:
             centre = np.broadcast_to(np.log([1, decay]), (len(none), 1, 2))
-            logs = np.concatenate([old.logs, centre + np.log([_FIRST_HEIGHT, 1])], axis=1)
+            logs = np.concatenate([old.logs, centre + np.log([height, 1])], axis=1)
             found.append(
                 model.with_(
                     replace(old, logs=logs, centre=np.concatenate([old.centre, centre], axis=1))
