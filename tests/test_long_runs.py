@@ -54,7 +54,8 @@ for model, events in zip(models, [data.events, ch.Events(long.time), long, long]
     assert python(code, OMP_NUM_THREADS="1") == python(code, OMP_NUM_THREADS="2")
 
 
-def test_a_forked_child_can_fit(python):
+@pytest.mark.parametrize("restarts", ["TRUE", "FALSE"])  # of LLVM's threads, in a child
+def test_a_forked_child_can_fit(python, restarts):
     code = """
 import multiprocessing, cohawkes as ch
 events = ch.Hawkes.from_params(1, 0.5, 2).simulate(10, 5000, random_state=0)
@@ -63,7 +64,7 @@ before = fit(0)
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply_async(fit, [0]).get(120) == before == fit(0))
 """
-    assert python(code, OMP_NUM_THREADS="2") == "True\n"
+    assert python(code, OMP_NUM_THREADS="2", KMP_INIT_AT_FORK=restarts) == "True\n"
 
 
 def test_a_signal_stops_a_kernel_midway(python):

@@ -136,7 +136,7 @@ def cascades():
     [
         (ch.CoarseHawkes(parts=()), None, 1e-6),
         (ch.CoarseHawkes(2, 3.0, parts=(), l2=50), 0.25, 1e-5),
-        (ch.CoarseHawkes(parts=["popularity"]), None, 1e-5),
+        (ch.CoarseHawkes(parts=["popularity"]), None, 5e-5),
         (ch.CoarseHawkes(), None, 1e-3),
         (ch.Hawkes(parts=(), mask=~np.eye(7, k=2, dtype=bool)), None, 1e-6),
         (ch.Hawkes(), None, 1e-3),

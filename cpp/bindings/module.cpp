@@ -14,7 +14,12 @@ PYBIND11_MODULE(COHAWKES_MODULE, module) {
   };
 #if defined(_OPENMP) && defined(COHAWKES_CAN_FORK)
   // A forked child would wait for ever on the parent's pool of threads.
+#ifdef KMP_VERSION_MAJOR
+  // LLVM's runtime keeps its pool through a pause, and scikit-learn turns off its own remedy.
+  pthread_atfork(nullptr, nullptr, [] { threads_are_lost = true; });
+#else
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
 #endif
   module.def("get_num_threads", &max_threads, R"(The number of threads that kernels use.
 

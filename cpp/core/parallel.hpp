@@ -20,6 +20,9 @@ namespace cohawkes {
 // Set by the host; throws when the user has asked to stop.
 inline void (*check_interrupt)() = [] {};
 
+// Set by the host in a forked child that cannot start threads anew.
+inline bool threads_are_lost = false;
+
 inline int thread_index() {
 #ifdef _OPENMP
   return omp_get_thread_num();
@@ -55,7 +58,7 @@ void parallel_for(Index n_tasks, F&& run) {
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
 #ifdef _OPENMP
-#pragma omp parallel if (n_tasks > 1)
+#pragma omp parallel if (n_tasks > 1 && !threads_are_lost)
 #endif
   try {
     for (Index task; !failed && (task = next++) < n_tasks;) {
