@@ -224,7 +224,7 @@ class Simulator {
       const double to = double(own ? model_.n_own : model_.n_columns);
       for (Index d = 0; d < particles_.width(); d += kLanes) {
         const Vec column = lanes([](int l) { return l; }) + double(d);
-        const Vec born = (column >= from) & (column < to) ? load(terms.excitation + d) : Vec{};
+        const Vec born = ((column >= from) & (column < to)) ? load(terms.excitation + d) : Vec{};
         store(terms.pending + d, load(terms.pending + d) + born);
       }
       if (!own) continue;

@@ -95,7 +95,7 @@ class PairTests {
     for (int p = 0; p < n_scales_; ++p)
       total +=
           lanes([&](int l) { return trails[l][1 + p]; }) * exp(-options_.kernels.decay(p) * age);
-    return (age <= memory_) & (total > 1e-100) ? total : Vec{};
+    return ((age <= memory_) & (total > 1e-100)) ? total : Vec{};
   }
 
   Vec shares(Source u, std::size_t b) const {
